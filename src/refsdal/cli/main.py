@@ -1,0 +1,24 @@
+"""The `refsdal` command. Each command imports its work when called, so that `--help` answers at once."""
+
+import sys
+
+import typer
+
+from refsdal.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+@app.callback()
+def describe() -> None:
+    """Strong-lens models and the Hubble constant. Exit status: 0 done, 1 not converged, 2 bad input."""
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)

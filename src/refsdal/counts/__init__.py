@@ -1,0 +1,1 @@
+"""Galaxy counts along the line of sight, and the external convergence that they imply."""

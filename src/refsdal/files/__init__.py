@@ -1,0 +1,1 @@
+"""Reading and writing the file formats that several kinds of data share."""

@@ -1,0 +1,1 @@
+"""Images: readers, noise and the instrument's response."""

@@ -1,0 +1,5 @@
+"""Priors, the regularised linear model, the optimiser and the sampler. Nothing here knows about lenses."""
+
+import jax
+
+jax.config.update("jax_enable_x64", True)

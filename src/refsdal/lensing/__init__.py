@@ -1,0 +1,1 @@
+"""Mass profiles, ray tracing, images, arrival times and distances: pure functions."""

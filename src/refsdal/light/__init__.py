@@ -1,0 +1,1 @@
+"""Light profiles and pixelated sources, with their priors."""

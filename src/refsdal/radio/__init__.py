@@ -1,0 +1,1 @@
+"""Visibilities: readers, noise and their reduction."""

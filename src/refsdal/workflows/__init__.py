@@ -1,0 +1,1 @@
+"""What is done with a model: starting values, fits and simulations."""

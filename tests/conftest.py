@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SAMPLE_DATA = Path(os.environ.get("REFSDAL_SAMPLE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def sample_data():
+    """The folder of real data, which belong to other people and are not distributed with the project."""
+    if not SAMPLE_DATA.is_dir():
+        pytest.skip("the real sample data are absent; set REFSDAL_SAMPLE_DATA to their folder")
+    return SAMPLE_DATA
