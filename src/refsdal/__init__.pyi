@@ -4,4 +4,13 @@ from .inference.priors import Empirical as Empirical
 from .inference.priors import LogUniform as LogUniform
 from .inference.priors import Normal as Normal
 from .inference.priors import Uniform as Uniform
+from .lensing.distances import Cosmology as Cosmology
 from .lensing.geometry import Position as Position
+from .lensing.lens import Lens as Lens
+from .lensing.profiles import SIE as SIE
+from .lensing.profiles import MassProfile as MassProfile
+from .lensing.profiles import PointMass as PointMass
+from .lensing.profiles import PowerLaw as PowerLaw
+from .lensing.profiles import PseudoIsothermal as PseudoIsothermal
+from .lensing.profiles import Shear as Shear
+from .lensing.profiles import Sheet as Sheet
