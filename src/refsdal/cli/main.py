@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from refsdal.cli.demo import demo
 from refsdal.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +15,9 @@ app = typer.Typer(
 @app.callback()
 def describe() -> None:
     """Strong-lens models and the Hubble constant. Exit status: 0 done, 1 not converged, 2 bad input."""
+
+
+app.command()(demo)
 
 
 def main() -> None:

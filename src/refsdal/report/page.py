@@ -1,0 +1,42 @@
+"""Self-contained HTML pages, and the pictures in them."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from refsdal.files.atomic import write_text
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("refsdal.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, path: Path, /, **context: Any) -> None:
+    """Write the page `templates/<template>`, which extends `base.html`, to `path`."""
+    write_text(path, _TEMPLATES.get_template(template).render(version=version("refsdal"), **context))
+
+
+@contextmanager
+def plain_text() -> Iterator[None]:
+    """While figures are made and embedded inside this block, a "$" in a user's name stays a "$"."""
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
+        yield
+
+
+def embed(figure: Figure, dpi: int = 110) -> str:
+    """The figure as a data URI for `<img src>`. Make it with `Figure(layout="constrained")`, not pyplot."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=dpi)
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode("ascii")
