@@ -1,0 +1,100 @@
+"""A point-spread function given as samples."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage, signal
+
+from refsdal.errors import InputError
+from refsdal.files.fits import read_fits_image
+from refsdal.imaging.pixels import (
+    FWHM_PER_SIGMA,
+    cutout,
+    fill_gaps,
+    half_maximum_width,
+    isolated_spikes,
+    peak_of,
+    robust_scatter,
+    windowed_centroid,
+)
+
+MAX_SIDE = 2048
+MAX_OVERSAMPLING = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """The PSF integrated over a pixel, sampled `oversampling` times per pixel along each axis.
+
+    `values` is odd-sized and square, and sums to 1. The centroid of its core lies at the middle sample plus
+    `offset`, which is (column, row) in samples and at most half of one.
+    """
+
+    values: np.ndarray
+    oversampling: int = 1
+    offset: tuple[float, float] = (0.0, 0.0)
+
+    @property
+    def fwhm(self) -> float:
+        """In pixels of the image."""
+        return half_maximum_width(self.values, *peak_of(self.values)) / self.oversampling
+
+    @classmethod
+    def read(cls, path: str | Path, oversampling: int = 1) -> "Kernel":
+        return cls.from_array(read_fits_image(path, MAX_SIDE**2)[0], oversampling, str(path))
+
+    @classmethod
+    def from_array(cls, samples: np.ndarray, oversampling: int = 1, name: str = "psf") -> "Kernel":
+        """From a star or a model of any size, centring and sum. Oversampled, it is the optical PSF."""
+        if oversampling not in range(1, MAX_OVERSAMPLING + 1):
+            raise InputError(
+                f"psf_oversampling: is {oversampling}; give a whole number, 1 to {MAX_OVERSAMPLING}"
+            )
+        oversampling = int(oversampling)
+        values = _cleaned(np.asarray(samples, float), name)
+        values = signal.convolve2d(values, np.ones((oversampling, oversampling)))
+        peak = peak_of(values)
+        width = max(half_maximum_width(values, *peak) / FWHM_PER_SIGMA, 1.0)
+        column, row = windowed_centroid(values, *peak, width)
+        middle = round(column), round(row)
+        reach = [max(at, size - 1 - at) for at, size in zip(middle, values.shape[::-1], strict=True)]
+        values = cutout(values, *middle, min(max(reach), max(values.shape) // 2), 0)
+        return cls(values / values.sum(), oversampling, (column - middle[0], row - middle[1]))
+
+
+def _not_a_psf(name: str, cause: str) -> InputError:
+    return InputError(f"{name}: is not a PSF: {cause}; give a sky-subtracted image of one star, or a model")
+
+
+def _cleaned(samples: np.ndarray, name: str) -> np.ndarray:
+    """The samples with gaps and spikes mended, once they are known to show one compact source."""
+    if samples.ndim != 2 or min(samples.shape) < 3:
+        raise _not_a_psf(name, "it is not an image of at least 3 x 3 pixels")
+    if not np.isfinite(samples).any():
+        raise _not_a_psf(name, "it has no finite value")
+    values = fill_gaps(np.where(np.isfinite(samples), samples, np.nan))
+    if np.ptp(values) == 0:
+        raise _not_a_psf(name, "it is flat")
+    noise = robust_scatter(np.diff(np.diff(values, axis=0), axis=1)) / 2
+    spikes = isolated_spikes(values, noise)
+    spikes &= np.abs(values - np.median(values)) > 1e-3 * values.max() * (np.count_nonzero(values) > 9)
+    values = fill_gaps(np.where(spikes & ~_is_core(values), np.nan, values))
+    _check_compact(values, noise, name)
+    return values
+
+
+def _is_core(values: np.ndarray) -> np.ndarray:
+    """The brightest pixel, if the light is centred on it: an undersampled peak, however sharp."""
+    smooth = ndimage.median_filter(values, 3)
+    return (values == values.max()) & (smooth == smooth.max())
+
+
+def _check_compact(values: np.ndarray, noise: float, name: str) -> None:
+    border = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+    if values.sum() <= 0:
+        raise _not_a_psf(name, "its sum is not positive")
+    if min(values.shape) > 7 and values.max() - np.median(border) < 8 * noise:
+        raise _not_a_psf(name, "no peak stands above its noise")
+    if border.max() > 0.7 * values.max() or np.median(border) > 0.4 * values.max():
+        raise _not_a_psf(name, "it has no compact peak inside the frame")
