@@ -1,4 +1,5 @@
 from .errors import InputError as InputError
+from .imaging.image import Image as Image
 from .inference.parameters import Ref as Ref
 from .inference.priors import Empirical as Empirical
 from .inference.priors import LogUniform as LogUniform

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from refsdal.cli.demo import demo
+from refsdal.cli.inspect import inspect
 from refsdal.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +19,7 @@ def describe() -> None:
 
 
 app.command()(demo)
+app.command()(inspect)
 
 
 def main() -> None:

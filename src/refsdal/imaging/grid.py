@@ -1,4 +1,4 @@
-"""Where an image's pixels lie on the sky. x is west and y north, in arcsec; pixels are 0-based (column, row)."""
+"""Pixels on the sky. x is west and y north, in arcsec; pixels are 0-based (column, row)."""
 
 from dataclasses import dataclass, replace
 from typing import Any

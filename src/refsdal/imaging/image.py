@@ -42,7 +42,7 @@ class Image:
         return self.sigma**2 + np.maximum(signal, 0) / self.exposure
 
     def crop(self, column: float, row: float, half_width: int) -> "Image":
-        """The odd square around the nearest pixel; what lies beyond the frame is unusable. x and y are kept."""
+        """The odd square around the nearest pixel, unusable beyond the frame. Pixels keep their x and y."""
         column, row, half_width = round(column), round(row), int(half_width)
 
         def cut(values: Any, fill: Any) -> Any:

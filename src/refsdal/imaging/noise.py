@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from refsdal.errors import InputError
 from refsdal.imaging.masks import Map, label, read_map
-from refsdal.imaging.pixels import robust_scatter
+from refsdal.imaging.pixels import robust_scatter, shifted
 
-LAG = 4  # pixels, beyond the reach of drizzle's correlation
+LAG = 3  # pixels, beyond the reach of drizzle's correlation
 MARKER = 1e5  # a sigma this many times the sky's marks a masked pixel
 
 
@@ -39,36 +39,38 @@ def find_noise(
     given = {key: value for key, value in options.items() if value is not None}
     if len(given) > 1:
         raise InputError(f"{' and '.join(given)}: each sets the noise; give only one")
-    if given:
+    if not given:
+        exposure = _exposure(header, exposure_time, gain, np.broadcast_to(sky_scatter(pixels), pixels.shape))
+        sigma, origin = np.broadcast_to(sky_scatter(pixels, exposure), pixels.shape), "the scatter of the sky"
+    else:
         ((key, value),) = given.items()
         sigma, origin = _given_sigma(key, value, pixels), label(key, value)
-    else:
-        sigma, origin = np.broadcast_to(sky_scatter(pixels), pixels.shape), "the scatter of the frame's sky"
-    if noise is not None and exposure_time is None and gain is None:
-        return Noise(sigma, None, origin)
-    exposure = _exposure(header, exposure_time, gain, sigma)
+        total = key == "noise" and exposure_time is None and gain is None
+        exposure = None if total else _exposure(header, exposure_time, gain, sigma)
     if exposure is None or _holds_photon_noise(pixels, sigma, exposure):
         return Noise(sigma, None, origin)
     return Noise(sigma, exposure, f"{origin}, plus the photon noise of the sources")
 
 
-def sky_scatter(pixels: np.ndarray) -> float:
-    """The standard deviation of one pixel in the faintest part of the frame, NaN pixels aside.
+def sky_scatter(pixels: np.ndarray, exposure: np.ndarray | None = None) -> float:
+    """The standard deviation of one pixel in the faintest 40% of the frame, less the sources' photon noise.
 
-    It comes from second differences over LAG pixels, which cancel smooth light and do not feel correlation.
+    It comes from diagonal fourth differences in steps of LAG pixels, which cancel smooth light and do not feel
+    correlation. NaN pixels and blank areas are ignored, and so is all beyond the central 2000 x 2000.
     """
-    lag = min(LAG, max(1, min(pixels.shape) // 8))
-    rows, columns = (slice(max(0, side // 2 - 1000), side // 2 + 1000) for side in pixels.shape)
-    pixels = pixels[rows, columns]
-    across = pixels[:, : -2 * lag] - 2 * pixels[:, lag:-lag] + pixels[:, 2 * lag :]
-    differences = (across[lag:] - across[:-lag]) / np.sqrt(12)
-    level = ndimage.uniform_filter(np.nan_to_num(pixels), 2 * lag + 3)[lag // 2 :, lag:-lag][
-        : len(differences)
-    ]
-    good = np.isfinite(differences) & (differences != 0)
-    if good.sum() < 20:
+    window = tuple(slice(max(0, side // 2 - 1000), side // 2 + 1000) for side in pixels.shape)
+    pixels = pixels[window]
+    weights = np.array([1, -4, 6, -4, 1]) / np.sqrt(70)
+    lines = ([shifted(pixels, k * LAG, k * LAG * way, np.nan) for k in range(-2, 3)] for way in (1, -1))
+    differences = np.array([np.tensordot(weights, line, 1) for line in lines])
+    good = (np.abs(differences) > 0).all(0)
+    if good.sum() < 50:
         raise InputError("noise: the image has too little sky to measure it; give noise or background_rms")
-    return robust_scatter(differences[good & (level <= np.quantile(level[good], 0.4))])
+    level = ndimage.uniform_filter(np.nan_to_num(pixels, nan=np.nanmedian(pixels)), 4 * LAG + 1)
+    faint = good & (level <= np.quantile(level[good], 0.4))
+    variance = robust_scatter(differences[:, faint]) ** 2
+    photons = 0 if exposure is None else np.nanmean((level.clip(0) / exposure[window])[faint])
+    return float(np.sqrt(max(variance / 4, variance - photons)))
 
 
 def _positive_map(key: str, value: Map | float, usable: np.ndarray) -> np.ndarray:
@@ -100,17 +102,27 @@ def _exposure(
         r"(e-?|electrons?|counts?|cts?|adu|dn)(/s|/sec|/second|\.?s\^?-1|\.?s\*\*-1)?", unit
     )
     time = _card(header, "XPOSURE", "EXPTIME") if exposure_time is None else exposure_time
-    if gain is None:
-        gain = 1.0 if unit.startswith("e") else _card(header, "GAIN", "EGAIN", "CCDGAIN", "ATODGAIN") or 1.0
-    if counts and not counts[2]:
-        return np.broadcast_to(gain, sigma.shape)
-    if time is None:
-        return None
+    if gain is None and counts and not unit.startswith("e"):
+        gain = _card(header, "GAIN", "EGAIN", "CCDGAIN", "ATODGAIN")
     if unit == "mjy/sr" and (conversion := _card(header, "PHOTMJSR")):
-        gain /= conversion
-    elif not counts and exposure_time is None and (unit or np.nanmedian(sigma) > 1):
-        return None  # With no unit, a noise under one count shows that the pixels are rates.
-    return gain * _positive_map("exposure_time", time, np.isfinite(sigma))
+        gain = (gain or 1) / conversion
+    elif unit and not counts and gain is None:
+        if exposure_time is not None:
+            raise InputError(
+                f"exposure_time: the image is in {header['BUNIT']}; add gain, the electrons per second "
+                "in one such unit, or give a noise map"
+            )
+        return None
+    is_rate = bool(counts[2]) if counts else bool(unit) or exposure_time is not None
+    if not unit and not is_rate:  # A sum of counts cannot have a noise under one electron.
+        is_rate = time is not None and bool(
+            np.nanmedian(sigma) * (gain or 1) < 1 < np.nanmedian(sigma) * time
+        )
+        if not is_rate and gain is None:
+            return None
+    if not is_rate:
+        return np.broadcast_to(gain or 1.0, sigma.shape)
+    return None if time is None else (gain or 1) * _positive_map("exposure_time", time, np.isfinite(sigma))
 
 
 def _card(header: fits.Header, *keys: str) -> float | None:

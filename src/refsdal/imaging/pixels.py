@@ -16,6 +16,13 @@ def cutout(values: np.ndarray, column: int, row: int, half_width: int, fill: flo
     return result
 
 
+def shifted(values: np.ndarray, rows: int, columns: int, fill: float) -> np.ndarray:
+    """result[i, j] = values[i + rows, j + columns], or `fill` beyond the frame."""
+    margin = max(abs(rows), abs(columns))
+    padded = np.pad(values, margin, constant_values=fill)
+    return padded[margin + rows :, margin + columns :][: values.shape[0], : values.shape[1]]
+
+
 def peak_of(values: np.ndarray) -> tuple[int, int]:
     """The (column, row) of the largest value."""
     row, column = np.unravel_index(np.argmax(values), values.shape)
@@ -74,23 +81,17 @@ def half_maximum_width(values: np.ndarray, column: int, row: int) -> float:
 
 
 def isolated_spikes(values: np.ndarray, sigma: np.ndarray | float, spill: float = 0.1) -> np.ndarray:
-    """Pixels that stand far above or below all their neighbours, in an array with no gaps.
+    """Hot pixels, thin cosmic-ray tracks and dead pixels, in an array with no gaps.
 
-    Any point source spills light into the next pixels. A hot pixel is one whose four neighbours rise above the
-    surroundings by less than `spill` of its own height, on average along either axis. A dead pixel is one far below
-    all eight neighbours, or all but one.
+    Any point source spills light into the next pixels along both axes. A pixel is hot if, along either,
+    its two neighbours rise on average by less than `spill` of its height. It is dead if far below all four.
     """
-    ring = np.ones((3, 3), bool)
-    ring[1, 1] = False
-    surroundings = ndimage.median_filter(
-        values, footprint=np.pad(np.zeros((3, 3), bool), 1, constant_values=True)
-    )
-    height = values - surroundings
-    beside = [
-        ndimage.convolve1d(values, [0.5, 0, 0.5], axis, mode="mirror") - surroundings for axis in (0, 1)
-    ]
-    above = values - ndimage.maximum_filter(values, footprint=ring, mode="mirror")
-    hot = (above > 6 * sigma) & (np.maximum(*beside) < spill * height)
-    low = ndimage.rank_filter(values, 1, footprint=ring, mode="mirror")
-    dead = (low - values > 8 * sigma) & (values < 0.2 * low)
-    return hot | dead
+    padded = np.pad(values, 2, mode="reflect")
+    hot, lowest = np.zeros(values.shape, bool), np.inf
+    for row, column in ((0, 1), (1, 0)):
+        line = np.array([shifted(padded, k * row, k * column, 0)[2:-2, 2:-2] for k in (-1, 1, -2, 2)])
+        beside, base = line[:2], line[2:].min(0)
+        sharp = beside.mean(0) - base + sigma < spill * (values - base)
+        hot |= sharp & (values - np.maximum(beside.max(0), line[2:].max(0)) > 7 * sigma)
+        lowest = np.minimum(lowest, beside.min(0))
+    return hot | ((lowest - values > 7 * sigma) & (values < 0.2 * lowest))

@@ -1,0 +1,37 @@
+"""`refsdal inspect`: how a data file is read."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help='A FITS image, or one extension as "file.fits[SCI]".')],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    pixel_scale: Annotated[float | None, typer.Option(help="Arcsec, for an image with no WCS.")] = None,
+    exposure_time: Annotated[float | None, typer.Option(help="Seconds, for an image of count rates.")] = None,
+) -> None:
+    """Say how a data file is read."""
+    facts = _image_facts(file, pixel_scale, exposure_time)
+    if as_json:
+        typer.echo(json.dumps(facts, indent=2))
+    else:
+        width = max(map(len, facts))
+        for key, value in facts.items():
+            typer.echo(f"{key:<{width}}  {_text(value)}")
+
+
+def _image_facts(file: Path, pixel_scale: float | None, exposure_time: float | None) -> dict[str, Any]:
+    from refsdal.imaging.summary import describe_file
+
+    return describe_file(file, pixel_scale, exposure_time)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return "unknown" if value is None else str(value)
