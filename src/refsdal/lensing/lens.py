@@ -1,6 +1,8 @@
 """Ray tracing, magnification and arrival times. All angles are in arcseconds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Self
 
 import equinox as eqx
@@ -10,6 +12,9 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from refsdal.errors import InputError
+from refsdal.inference.parameters import Parameter
+from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.profiles import MassProfile
 
 _RING = np.linspace(0, 2 * np.pi, 64, endpoint=False)
@@ -19,22 +24,88 @@ def _rays(x: ArrayLike, y: ArrayLike) -> list[Array]:
     return jnp.broadcast_arrays(jnp.asarray(x) * 1.0, jnp.asarray(y) * 1.0)
 
 
-class Lens(eqx.Module):
-    """All the deflectors in front of one source."""
+class Plane(eqx.Module):
+    """The deflectors at one redshift, as they act on one source."""
 
     profiles: tuple[MassProfile, ...]
+    strength: Parameter = 1.0  # D_ds / D_s, over that of the source for which the profiles are stated
+    nearness: Parameter = 1.0  # the main lens's D_dt over this plane's; it falls to 0 at the source
+
+    def deflection(self, x: Array, y: Array) -> tuple[Array, Array]:
+        parts = [profile.deflection(x, y) for profile in self.profiles]
+        return self.strength * sum(ax for ax, _ in parts), self.strength * sum(ay for _, ay in parts)
+
+    def potential(self, x: Array, y: Array) -> Array:
+        return self.strength * sum(profile.potential(x, y) for profile in self.profiles)
+
+
+class Lens(eqx.Module):
+    """All the deflectors in front of one source, in planes from the nearest to the farthest."""
+
+    planes: tuple[Plane, ...]
 
     @classmethod
     def single_plane(cls, profiles: Sequence[MassProfile]) -> Self:
-        return cls(tuple(profiles))
+        return cls((Plane(tuple(profiles)),))
+
+    @classmethod
+    def multi_plane(
+        cls,
+        planes: Sequence[tuple[float, Sequence[MassProfile]]],
+        cosmology: Cosmology,
+        z_source: float,
+        *,
+        z_lens: float,
+        z_reference: float | None = None,
+    ) -> Self:
+        """From (redshift, profiles) pairs in any order; redshifts are plain numbers, and h0 plays no part.
+
+        The profiles are stated for a source at `z_reference` (by default `z_source`), and their centres are
+        positions in their own planes. Planes at or behind the source are left out. Fermat potentials are in
+        units of the D_dt of `z_lens` and `z_source`.
+        """
+        z_reference = z_source if z_reference is None else z_reference
+        redshifts = sorted({z for z, _ in planes if z < z_source})
+        if not (redshifts and redshifts[0] > 0 and 0 < z_lens < z_source):
+            raise InputError(f"the lens must lie between redshift 0 and its source at z = {z_source:g}")
+        if redshifts[-1] >= z_reference:
+            raise InputError(
+                f"the deflector at z = {redshifts[-1]:g} lies behind the source at z = {z_reference:g} "
+                "for which masses are stated; state them for the farthest source"
+            )
+        distances = replace(cosmology, h0=100.0).comoving_distance
+        *inverse, lens, source, reference = 1 / distances(
+            0.0, jnp.array([*redshifts, z_lens, z_source, z_reference], float)
+        )
+        return cls(
+            tuple(
+                Plane(
+                    tuple(profile for at, profiles in planes if at == z for profile in profiles),
+                    strength=(here - source) / (here - reference),
+                    nearness=(here - source) / (lens - source),
+                )
+                for z, here in zip(redshifts, inverse, strict=True)
+            )
+        )
+
+    @property
+    def profiles(self) -> tuple[MassProfile, ...]:
+        return tuple(profile for plane in self.planes for profile in plane.profiles)
+
+    def path(self, x: ArrayLike, y: ArrayLike) -> list[tuple[Array, Array]]:
+        """Where the rays seen at (x, y) cross each plane and, last, the source plane."""
+        x, y = _rays(x, y)
+        crossings = [(x, y)] * (len(self.planes) + 1)
+        for i, plane in enumerate(self.planes):
+            ax, ay = plane.deflection(*crossings[i])
+            levers = [1 - later.nearness / plane.nearness for later in self.planes[i + 1 :]]
+            for j, lever in enumerate([*levers, 1.0], start=i + 1):
+                crossings[j] = crossings[j][0] - lever * ax, crossings[j][1] - lever * ay
+        return crossings
 
     def trace(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
         """Where the rays seen at (x, y) meet the source plane."""
-        beta_x, beta_y = x, y = _rays(x, y)
-        for profile in self.profiles:
-            ax, ay = profile.deflection(x, y)
-            beta_x, beta_y = beta_x - ax, beta_y - ay
-        return beta_x, beta_y
+        return self.path(x, y)[-1]
 
     def jacobian(self, x: ArrayLike, y: ArrayLike) -> Array:
         """d beta_i / d theta_j, of shape (..., 2, 2)."""
@@ -58,8 +129,13 @@ class Lens(eqx.Module):
 
     def fermat_potential(self, x: ArrayLike, y: ArrayLike, beta_x: ArrayLike, beta_y: ArrayLike) -> Array:
         """The arrival time over D_dt / c, in square arcseconds. It is stationary at the images."""
-        x, y = _rays(x, y)
-        return ((x - beta_x) ** 2 + (y - beta_y) ** 2) / 2 - sum(p.potential(x, y) for p in self.profiles)
+        legs = pairwise([*self.path(x, y)[:-1], (jnp.asarray(beta_x), jnp.asarray(beta_y))])
+        ends = [*(plane.nearness for plane in self.planes[1:]), 0.0]
+        return sum(
+            ((x1 - x0) ** 2 + (y1 - y0) ** 2) / (2 * (plane.nearness - end))
+            - plane.potential(x0, y0) / plane.nearness
+            for plane, end, ((x0, y0), (x1, y1)) in zip(self.planes, ends, legs, strict=True)
+        )
 
     def mean_convergence(self, center_xy: tuple[ArrayLike, ArrayLike], radius: ArrayLike) -> Array:
         """The mean within a circle: by Gauss's theorem, the mean outward deflection over the radius."""

@@ -1,0 +1,96 @@
+"""The images of a point source."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from refsdal.errors import InputError
+from refsdal.lensing.image_search import candidate_cells
+from refsdal.lensing.lens import Lens
+
+# Starting points for Newton's method. The second is compiled only if an extreme magnification needs it.
+_CAPACITIES = (32, 2048)
+
+
+class Images(NamedTuple):
+    """Positions, signed magnifications and Fermat potentials, in order of arrival."""
+
+    x: Array
+    y: Array
+    magnification: Array
+    fermat_potential: Array
+
+
+def _solve_each(linear_map: Callable[[Array], Array], target: Array) -> Array:
+    """Invert a map of stacked (x, y) that is linear and acts on each point alone."""
+    one, zero = jnp.ones_like(target[0]), jnp.zeros_like(target[0])
+    (a, c), (b, d) = jax.vmap(linear_map)(jnp.array([[one, zero], [zero, one]]))
+    return jnp.stack([d * target[0] - b * target[1], a * target[1] - c * target[0]]) / (a * d - b * c)
+
+
+def refine_images(
+    lens: Lens, x: ArrayLike, y: ArrayLike, beta_x: ArrayLike, beta_y: ArrayLike, steps: int = 8
+) -> tuple[Array, Array]:
+    """Newton's method from positions near the images. Derivatives are those of the exact solution."""
+
+    def miss(position: Array) -> Array:
+        x, y = lens.trace(*position)
+        return jnp.stack([x - beta_x, y - beta_y])
+
+    def newton(miss: Callable[[Array], Array], start: Array) -> Array:
+        def step(_: int, position: Array) -> Array:
+            residual, linear_map = jax.linearize(miss, position)
+            return position - _solve_each(linear_map, residual)
+
+        return lax.fori_loop(0, steps, step, start)
+
+    start = jnp.array(jnp.broadcast_arrays(x, y, beta_x, beta_y)[:2], float)
+    x, y = lax.custom_root(miss, start, newton, _solve_each)
+    return x, y
+
+
+def _are_images(lens: Lens, x: Array, y: Array, beta: Array) -> Array:
+    """Which of the points solve the lens equation."""
+    probe = jnp.array([[0.0], [2e-6]])  # just beyond the patch at a cusp where profiles give stand-in values
+    position = jnp.stack([x + probe, y + probe])
+    traced, linear_map = jax.linearize(lambda p: jnp.stack(lens.trace(*p)), position)
+    miss = traced - beta[:, None, None]
+    step = jnp.hypot(*_solve_each(linear_map, miss)[:, 0])
+    change = jnp.hypot(*(miss[:, 1] - miss[:, 0]))
+    expected = jnp.hypot(*linear_map(jnp.full_like(position, 2e-6))[:, 0])
+    return (step < 1e-8) & (change < 2 * expected + 1e-6)
+
+
+@partial(jax.jit, static_argnames="capacity")
+def _search(lens: Lens, source: tuple[ArrayLike, ArrayLike], capacity: int) -> tuple[Array, Array]:
+    """A table of `Images` columns whose first rows are filled, and their count: -1 if the cells overflowed."""
+    beta = jnp.array(source, float)
+    fixed_lens, fixed_beta = lax.stop_gradient((lens, beta))
+    cells, filled = candidate_cells(fixed_lens, fixed_beta, capacity)
+    x, y = refine_images(fixed_lens, cells[:, 0], cells[:, 1], *fixed_beta)
+    solves = (jnp.arange(capacity) < filled) & _are_images(fixed_lens, x, y, fixed_beta)
+    same = solves & ((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < 1e-14)
+    solves &= jnp.argmax(same, axis=1) == jnp.arange(capacity)
+    rows = jnp.where(solves, jnp.arange(capacity), jnp.argmax(solves))  # failures would spoil derivatives
+    x, y = refine_images(lens, x[rows], y[rows], *beta, steps=0)
+    fermat = lens.fermat_potential(x, y, *beta)
+    order = jnp.argsort(jnp.where(solves, fermat, jnp.inf))
+    table = jnp.stack([x, y, lens.magnification(x, y), fermat])[:, order]
+    return table, jnp.where(filled > capacity, -1, solves.sum())
+
+
+def find_images(lens: Lens, beta_x: ArrayLike, beta_y: ArrayLike) -> Images:
+    """Every image of the source, faint central ones included."""
+    for capacity in _CAPACITIES:
+        table, count = _search(lens, (beta_x, beta_y), capacity)
+        if (count := int(count)) >= 0:
+            return Images(*(table if isinstance(table, jax.core.Tracer) else np.asarray(table))[:, :count])
+    raise InputError(
+        "the source lies on the axis of a round lens, so its image is a ring; move it off the axis"
+    )
