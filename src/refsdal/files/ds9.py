@@ -26,12 +26,16 @@ _FRAMES = "image|icrs|fk5|fk4|j2000|b1950|galactic|ecliptic"
 _MARKS = (PointPixelRegion, PointSkyRegion, LinePixelRegion, LineSkyRegion)
 
 
-def read_regions(path: str | Path) -> list[Region]:
-    """The shapes that have an area, in the file's order. Points, lines and text are left out."""
+def read_regions(path: str | Path, physical_is_image: bool = False) -> list[Region]:
+    """The shapes that have an area, in the file's order. Points, lines and text are left out.
+
+    DS9's physical coordinates are those of the image unless its header has LTV or LTM cards.
+    """
     text = _read_text(Path(path))
-    if re.search(r"(?im)^\s*physical\s*(;|$)", text):
+    text, physical = re.subn(r"(?im)^[ \t]*physical[ \t]*(?=;|$)", "image", text)
+    if physical and not physical_is_image:
         raise InputError(f"{path}: is in 'physical' coordinates; save the regions in image or fk5 ones")
-    if not re.search(rf"(?im)(^|;)\s*({_FRAMES})\s*(;|$)", text):
+    if not re.search(rf"(?im)(^|;)[ \t]*({_FRAMES})[ \t]*(;|$)", text):
         raise InputError(
             f"{path}: has no coordinate-system line; add a first line 'image' (pixels) or 'fk5' (RA and Dec)"
         )

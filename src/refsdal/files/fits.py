@@ -3,7 +3,6 @@
 import math
 import re
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from astropy.wcs import WCS
+from astropy.wcs.utils import wcs_to_celestial_frame
 
 from refsdal.errors import InputError
 
@@ -39,7 +39,9 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
                 yield hdus
     except InputError:
         raise
-    except (OSError, EOFError, TypeError, ValueError, KeyError, zlib.error, fits.VerifyError) as error:
+    except (
+        Exception
+    ) as error:  # Damage surfaces as any of a dozen classes, from astropy and the decompressors.
         if isinstance(error, OSError) and error.filename:
             raise InputError(f"{path}: {error.strerror}; give the path of a FITS file") from None
         raise InputError(
@@ -48,7 +50,7 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
 
 
 def read_fits_image(path: str | Path, max_pixels: int = MAX_PIXELS) -> tuple[np.ndarray, fits.Header]:
-    """An image as floats, with blank pixels NaN, and its header with the primary header's cards added.
+    """An image as floats, with blank pixels NaN, and its header with those of an empty primary added.
 
     Unless the path names an extension, the image is the one called SCI, or else the first.
     """
@@ -57,19 +59,18 @@ def read_fits_image(path: str | Path, max_pixels: int = MAX_PIXELS) -> tuple[np.
         hdu = _science(hdus, file, max_pixels) if extension is None else _named(hdus, file, extension)
         data = _load(hdu, path, max_pixels)
         header = hdu.header.copy()
-        if hdu is not hdus[0]:
+        if hdu is not hdus[0] and not _holds_image(hdus[0]):
             header.extend(hdus[0].header, unique=True)
-        return data, header
+        return data, _legible(header, path)
 
 
-def companion(path: str | Path, header: fits.Header, names: tuple[str, ...]) -> str | None:
-    """The path of the first extension with one of these names that belongs to the image with this header."""
+def companions(path: str | Path, header: fits.Header) -> dict[str, str]:
+    """The paths, by name, of the file's other images that share the EXTVER of the one with this header."""
     file, _ = split_extension(path)
-    version = header.get("EXTVER", 1)
+    version, own_name = header.get("EXTVER", 1), str(header.get("EXTNAME")).upper()
     with open_fits(file) as hdus:
-        present = {hdu.name.upper() for hdu in hdus if _holds_image(hdu) and hdu.ver == version}
-    present.discard(str(header.get("EXTNAME")).upper())
-    return next((f"{file}[{name},{version}]" for name in names if name in present), None)
+        names = [hdu.name.upper() for hdu in hdus if _holds_image(hdu) and hdu.ver == version]
+    return {name: f"{file}[{name},{version}]" for name in names if name != own_name}
 
 
 def read_wcs(path: str | Path, header: fits.Header) -> WCS | None:
@@ -79,10 +80,25 @@ def read_wcs(path: str | Path, header: fits.Header) -> WCS | None:
     with open_fits(split_extension(path)[0]) as hdus:
         try:
             wcs = WCS(header, fobj=hdus, naxis=2)
+            if wcs.has_celestial:
+                wcs_to_celestial_frame(wcs)
         except (ValueError, KeyError, MemoryError) as error:
             cause = str(error).strip().splitlines()[-1]
             raise InputError(f"{path}: its WCS is invalid ({cause}); correct or remove those cards") from None
     return wcs if wcs.has_celestial else None
+
+
+def _legible(header: fits.Header, path: str | Path) -> fits.Header:
+    """Without the cards that cannot be parsed. Astropy's repair would read a bare COUNTS/S as COUNTS."""
+    cards = []
+    for card in header.cards:
+        try:
+            if card.value is not None:
+                cards.append(card)
+        except fits.VerifyError:
+            if re.match(r"(CD|PC|CDELT|CROTA|CRPIX|CRVAL|CTYPE)\d", card.keyword):
+                raise InputError(f"{path}: its {card.keyword} card cannot be read; correct it") from None
+    return fits.Header(cards)
 
 
 def _holds_image(hdu: fits.ImageHDU) -> bool:
@@ -90,7 +106,7 @@ def _holds_image(hdu: fits.ImageHDU) -> bool:
 
 
 def _science(hdus: fits.HDUList, file: Path, max_pixels: int) -> fits.ImageHDU:
-    images = []
+    images: list[fits.ImageHDU] = []
     for hdu in filter(_holds_image, hdus):
         if not images:
             _check_size(
@@ -101,7 +117,7 @@ def _science(hdus: fits.HDUList, file: Path, max_pixels: int) -> fits.ImageHDU:
     if len(science) > 1:
         raise InputError(f'{file}: has {len(science)} SCI extensions; name one, as in "{file.name}[SCI,1]"')
     if not images:
-        raise InputError(f"{file}: holds no image; give a FITS image")
+        raise InputError(f"{file}: holds no image, or is cut short; give a FITS image")
     return (science or images)[0]
 
 

@@ -58,10 +58,9 @@ def _variogram(values: np.ndarray, lags: np.ndarray) -> tuple[np.ndarray, np.nda
     """Half the mean squared difference at each lag, and the number of pairs behind it."""
     variogram, pairs = np.zeros(lags.shape[1:]), np.zeros(lags.shape[1:])
     for index in np.ndindex(pairs.shape):
-        squares = (values - shifted(values, *lags[:, *index], np.nan)) ** 2
-        pairs[index] = np.isfinite(squares).sum()
-        variogram[index] = np.nansum(squares) / (2 * max(pairs[index], 1))
-    return variogram, pairs
+        squares = (values - shifted(values, lags[0][index], lags[1][index], np.nan)) ** 2
+        variogram[index], pairs[index] = np.nansum(squares), np.isfinite(squares).sum()
+    return variogram / (2 * pairs.clip(1)), pairs
 
 
 def _with_floor(stamp: np.ndarray) -> np.ndarray:

@@ -4,21 +4,25 @@ import numpy as np
 from scipy import ndimage
 
 from refsdal.imaging.image import Image
-from refsdal.imaging.pixels import fill_gaps, isolated_spikes, peak_of, shifted
+from refsdal.imaging.pixels import cutout, fill_gaps, has_flat_top, isolated_spikes, peak_of
 
 
 def find_bad_pixels(image: Image) -> np.ndarray:
-    """True at usable pixels that are hot, dead, on a thin cosmic-ray track, or in a flat saturated core.
+    """True at usable pixels that are hot, dead, far below zero, on a thin track, or in a saturated core.
 
     On a bright source, the pixels around a hot or dead one are marked with it.
     """
     values = fill_gaps(np.where(image.usable, image.pixels, np.nan))
-    light = ndimage.median_filter(values, 3) - np.median(values)
-    speckle = 0.05 * light  # A PSF's wings are grainy on the scale of a pixel.
-    spikes = isolated_spikes(values, np.sqrt(image.variance(light) + speckle**2), _least_spill(image))
-    damaged_cores = ndimage.binary_dilation(spikes & (light > 100 * image.sigma), np.ones((3, 3)))
-    saturated = _saturated(np.where(image.usable & ~spikes, values - np.median(values), 0), image.sigma)
-    return image.usable & (spikes | damaged_cores | saturated)
+    smooth, sky = ndimage.median_filter(values, 3), np.median(values)
+    sigma = np.sqrt(image.variance(smooth))
+    speckle = 0.05 * (smooth - sky)  # A PSF's wings are grainy on the scale of a pixel.
+    bad = isolated_spikes(values, np.hypot(sigma, speckle), _least_spill(image, (values - smooth) / sigma))
+    bad |= values < min(sky, 0) - 20 * sigma
+    light = np.where(image.usable & ~bad, values - sky, 0)
+    bad |= ndimage.binary_dilation(bad & (smooth - sky > 100 * np.median(sigma)), np.ones((3, 3)))
+    if light.max() > 100 * np.median(sigma) and has_flat_top(light):
+        bad |= ndimage.binary_fill_holes(light > 0.8 * light.max())
+    return image.usable & bad
 
 
 def mended(image: Image) -> np.ndarray:
@@ -26,26 +30,14 @@ def mended(image: Image) -> np.ndarray:
     return fill_gaps(np.where(image.usable & ~find_bad_pixels(image), image.pixels, np.nan))
 
 
-def _least_spill(image: Image) -> float:
-    """A safe lower bound on the height of a point source's next pixels over that of its peak."""
-    if image.psf is None:
-        return 0.1
-    values, step = image.psf.values, image.psf.oversampling
-    column, row = peak_of(values)
-    pairs = [shifted(values, *lag, 0) + shifted(values, *-lag, 0) for lag in step * np.eye(2, dtype=int)]
-    return min(0.4 * min(pair[row, column] for pair in pairs) / (2 * values.max()), 0.15)
+def _least_spill(image: Image, significance: np.ndarray) -> np.ndarray | float:
+    """A safe lower bound on the height of a point source's next pixels over that of its peak.
 
-
-def _saturated(values: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """The pixels near the frame's highest level, if a peak is flat there.
-
-    The top tenth of a Gaussian covers 15% of its area above half height, and that of any real PSF covers less.
+    With no PSF, it is that for a FWHM of 0.85 pixel, or of 0.6 where the peak is bright enough to matter.
     """
-    level = values.max()
-    top = values > 0.9 * level
-    peaks, _ = ndimage.label(values > 0.5 * level)
-    top_area, area = np.bincount(peaks.ravel(), top.ravel())[1:], np.bincount(peaks.ravel())[1:]
-    flat = (top_area >= 5) & (top_area > 0.35 * area)
-    if not flat.any() or level < 100 * np.median(sigma):
-        return np.zeros(values.shape, bool)
-    return ndimage.binary_fill_holes(values > 0.8 * level)
+    if image.psf is None:
+        return 3 / significance.clip(30, 75)
+    step = image.psf.oversampling
+    around = cutout(image.psf.values, *peak_of(image.psf.values), step, 0)[::step, ::step]
+    spill = min(around[1, ::2].mean(), around[::2, 1].mean()) / around[1, 1]
+    return min(0.4 * spill, 0.15)

@@ -29,7 +29,7 @@ class PointSource(NamedTuple):
 
 
 def point_width(image: Image, values: np.ndarray) -> float:
-    """The FWHM of a point source in pixels: the PSF's, or else that of the sharpest bright peak in `values`."""
+    """The FWHM of a point source in pixels: the PSF's, or else that of the sharpest bright peak."""
     if image.psf is not None:
         return image.psf.fwhm
     response = peaks.roundness(values, 1.5)
@@ -69,9 +69,8 @@ def find_point_sources(image: Image, threshold: float = 10.0) -> list[PointSourc
         height, skirt = peaks.height_and_skirt(values, column, row, fwhm)
         glare = sum(s.height / (1 + (np.hypot(s.column - column, s.row - row) / fwhm) ** 2) for s in sources)
         if height > 0.3 * glare and skirt < MAX_SKIRT:
-            sources.append(
-                PointSource(*peaks.summit(values, np.array([column, row]), width).tolist(), height)
-            )
+            found = peaks.summit(values, np.array([column, row]), width)
+            sources.append(PointSource(float(found[0]), float(found[1]), height))
     return sorted(sources, key=lambda source: -source.height)
 
 
@@ -86,7 +85,7 @@ def find_lens(image: Image, quasar_pixels: Sequence[Pixel] | np.ndarray | None =
     radius = spatial.distance.pdist(quasars).max() if among else SEARCH_RADIUS / image.grid.scale
     half_width = int(min(radius + 10, max(image.pixels.shape) / 2))
     stamp, corner = image.crop(middle[0], middle[1], half_width), np.round(middle) - half_width
-    pixels = np.stack(np.indices(stamp.pixels.shape)[::-1], axis=-1)
+    pixels = np.moveaxis(np.indices(stamp.pixels.shape)[::-1], 0, -1)
     if among:
         found = _galaxy(stamp, quasars - corner, _between(quasars - corner, pixels))
     else:
@@ -102,7 +101,7 @@ def find_lens(image: Image, quasar_pixels: Sequence[Pixel] | np.ndarray | None =
 
 
 def _between(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """How plausible each pixel is for the lens: inside the images' polygon, and not much nearer to one of them."""
+    """How plausible each pixel is for the lens: inside the images' polygon, and not close to one image."""
     angles = np.linspace(0, 2 * np.pi, 36, endpoint=False)
     directions = np.array([np.cos(angles), np.sin(angles)])
     depth = ((images @ directions).max(0) - pixels @ directions).min(-1) / spatial.distance.pdist(

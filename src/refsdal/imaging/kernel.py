@@ -13,6 +13,7 @@ from refsdal.imaging.pixels import (
     cutout,
     fill_gaps,
     half_maximum_width,
+    has_flat_top,
     isolated_spikes,
     peak_of,
     robust_scatter,
@@ -55,11 +56,13 @@ class Kernel:
         values = _cleaned(np.asarray(samples, float), name)
         values = signal.convolve2d(values, np.ones((oversampling, oversampling)))
         peak = peak_of(values)
-        width = max(half_maximum_width(values, *peak) / FWHM_PER_SIGMA, 1.0)
+        width = max(half_maximum_width(values, *peak) / FWHM_PER_SIGMA, 1.5)
         column, row = windowed_centroid(values, *peak, width)
         middle = round(column), round(row)
         reach = [max(at, size - 1 - at) for at, size in zip(middle, values.shape[::-1], strict=True)]
         values = cutout(values, *middle, min(max(reach), max(values.shape) // 2), 0)
+        if values.sum() <= 0:
+            raise _not_a_psf(name, "its sum is not positive")
         return cls(values / values.sum(), oversampling, (column - middle[0], row - middle[1]))
 
 
@@ -77,24 +80,29 @@ def _cleaned(samples: np.ndarray, name: str) -> np.ndarray:
     if np.ptp(values) == 0:
         raise _not_a_psf(name, "it is flat")
     noise = robust_scatter(np.diff(np.diff(values, axis=0), axis=1)) / 2
-    spikes = isolated_spikes(values, noise)
-    spikes &= np.abs(values - np.median(values)) > 1e-3 * values.max() * (np.count_nonzero(values) > 9)
-    values = fill_gaps(np.where(spikes & ~_is_core(values), np.nan, values))
+    spikes = isolated_spikes(values, np.hypot(noise, 1e-3 * ndimage.median_filter(values, 3).max()))
+    values = fill_gaps(np.where(spikes & ~_undersampled_core(values), np.nan, values))
     _check_compact(values, noise, name)
     return values
 
 
-def _is_core(values: np.ndarray) -> np.ndarray:
-    """The brightest pixel, if the light is centred on it: an undersampled peak, however sharp."""
+def _undersampled_core(values: np.ndarray) -> np.ndarray:
+    """The core, if it is so narrow that its peak could pass for a hot pixel."""
     smooth = ndimage.median_filter(values, 3)
-    return (values == values.max()) & (smooth == smooth.max())
+    if smooth.max() <= 0:
+        return values == values.max()
+    core = smooth >= 0.5 * smooth.max()
+    return ndimage.binary_dilation(core, np.ones((3, 3))) & (core.sum() <= 16)
 
 
 def _check_compact(values: np.ndarray, noise: float, name: str) -> None:
     border = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
-    if values.sum() <= 0:
-        raise _not_a_psf(name, "its sum is not positive")
     if min(values.shape) > 7 and values.max() - np.median(border) < 8 * noise:
         raise _not_a_psf(name, "no peak stands above its noise")
     if border.max() > 0.7 * values.max() or np.median(border) > 0.4 * values.max():
         raise _not_a_psf(name, "it has no compact peak inside the frame")
+    islands, _ = ndimage.label(values > 0.1 * values.max(), np.ones((3, 3)))
+    if np.unique(islands[values > max(0.5 * values.max(), 6 * noise)]).size > 1:
+        raise _not_a_psf(name, "it shows several sources")
+    if has_flat_top(values):
+        raise _not_a_psf(name, "its peak is flat, as if saturated")

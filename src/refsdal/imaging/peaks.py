@@ -12,7 +12,7 @@ def matched_width(fwhm: float) -> float:
 
 
 def roundness(values: np.ndarray, width: float) -> np.ndarray:
-    """The lesser downward curvature of the smoothed image, times width^2: large on a peak, small on an arc."""
+    """The lesser downward curvature of the smoothed image, times width^2: high on peaks, low on arcs."""
     orders = (2, 0), (1, 1), (0, 2)
     rr, rc, cc = (
         ndimage.gaussian_filter(values, width, order, mode="nearest", truncate=6) for order in orders
@@ -32,7 +32,7 @@ def local_maxima(response: np.ndarray, allowed: np.ndarray) -> list[tuple[int, i
 
 
 def summit(values: np.ndarray, start: np.ndarray, width: float) -> np.ndarray:
-    """The sub-pixel maximum near `start` of the image filtered by the Laplacian of a Gaussian, or else `start`."""
+    """The sub-pixel maximum near `start` after a Laplacian-of-Gaussian filter, or else `start`."""
     half_width = int(7 * width) + 4
     middle = np.round(start).astype(int)
     offsets = np.arange(-half_width, half_width + 1)

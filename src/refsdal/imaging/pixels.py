@@ -29,6 +29,13 @@ def peak_of(values: np.ndarray) -> tuple[int, int]:
     return int(column), int(row)
 
 
+def typical(values: np.ndarray, quantile: float = 0.5) -> float:
+    """A quantile of the values that are not NaN; of a regular sample of them, in a large frame."""
+    step = max(1, int(np.sqrt(values.size)) // 1000)
+    sample = values[::step, ::step]
+    return float(np.nanquantile(values if np.isnan(sample).all() else sample, quantile))
+
+
 def fill_gaps(values: np.ndarray) -> np.ndarray:
     """Give each gap the mean of its neighbours, working inwards; far from any value, the median."""
     values = values.copy()
@@ -80,7 +87,19 @@ def half_maximum_width(values: np.ndarray, column: int, row: int) -> float:
     return float(2 * np.sqrt((labels == labels[middle, middle]).sum() / np.pi) / zoom)
 
 
-def isolated_spikes(values: np.ndarray, sigma: np.ndarray | float, spill: float = 0.1) -> np.ndarray:
+def has_flat_top(values: np.ndarray) -> bool:
+    """Whether a peak at the highest level is flat, as a saturated one is, in an array whose sky is zero.
+
+    The top tenth of a Gaussian covers 15% of its area above half height, and that of a real PSF less.
+    """
+    peaks = ndimage.label(values > 0.5 * values.max())[0].ravel()
+    top_area, area = np.bincount(peaks, values.ravel() > 0.9 * values.max())[1:], np.bincount(peaks)[1:]
+    return bool(((top_area >= 5) & (top_area > 0.35 * area)).any())
+
+
+def isolated_spikes(
+    values: np.ndarray, sigma: np.ndarray | float, spill: np.ndarray | float = 0.1
+) -> np.ndarray:
     """Hot pixels, thin cosmic-ray tracks and dead pixels, in an array with no gaps.
 
     Any point source spills light into the next pixels along both axes. A pixel is hot if, along either,

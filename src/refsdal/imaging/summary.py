@@ -9,14 +9,14 @@ from scipy import ndimage
 from refsdal.files.fits import read_fits_image, read_wcs
 from refsdal.imaging.correlation import REACH, measure_correlation
 from refsdal.imaging.defects import find_bad_pixels
-from refsdal.imaging.image import Image
+from refsdal.imaging.image import MAX_PIXELS, Image
 
 HALF_WIDTH = 400  # of the central square in which defects and correlation are measured
 
 
 def describe_file(path: Path, pixel_scale: float | None, exposure_time: float | None) -> dict[str, Any]:
     """With neither a WCS nor `pixel_scale`, the scale is reported as unknown."""
-    unknown_scale = pixel_scale is None and read_wcs(path, read_fits_image(path)[1]) is None
+    unknown_scale = pixel_scale is None and read_wcs(path, read_fits_image(path, MAX_PIXELS)[1]) is None
     image = Image.read(path, pixel_scale=1.0 if unknown_scale else pixel_scale, exposure_time=exposure_time)
     rows, columns = image.pixels.shape
     x, y = image.grid.matrix[:, 1]
