@@ -93,7 +93,7 @@ def test_defects_are_found():
     for at, value in defects.items():
         image.pixels[at] = value
     bad = find_bad_pixels(image)
-    assert all(bad[at] for at in defects)
+    assert [at for at in defects if not bad[at]] == []
     assert bad.sum() <= len(defects) + 16
 
 

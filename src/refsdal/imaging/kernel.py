@@ -80,15 +80,16 @@ def _cleaned(samples: np.ndarray, name: str) -> np.ndarray:
     if np.ptp(values) == 0:
         raise _not_a_psf(name, "it is flat")
     noise = robust_scatter(np.diff(np.diff(values, axis=0), axis=1)) / 2
-    spikes = isolated_spikes(values, np.hypot(noise, 1e-3 * ndimage.median_filter(values, 3).max()))
-    values = fill_gaps(np.where(spikes & ~_undersampled_core(values), np.nan, values))
+    smooth = ndimage.median_filter(values, 3)
+    speckle = 0.1 * smooth + 1e-3 * smooth.max()  # True structure, which a noiseless model shows too.
+    spikes = isolated_spikes(values, np.hypot(noise, speckle))
+    values = fill_gaps(np.where(spikes & ~_undersampled_core(values, smooth), np.nan, values))
     _check_compact(values, noise, name)
     return values
 
 
-def _undersampled_core(values: np.ndarray) -> np.ndarray:
+def _undersampled_core(values: np.ndarray, smooth: np.ndarray) -> np.ndarray:
     """The core, if it is so narrow that its peak could pass for a hot pixel."""
-    smooth = ndimage.median_filter(values, 3)
     if smooth.max() <= 0:
         return values == values.max()
     core = smooth >= 0.5 * smooth.max()

@@ -109,7 +109,7 @@ def isolated_spikes(
     hot, lowest = np.zeros(values.shape, bool), np.inf
     for row, column in ((0, 1), (1, 0)):
         line = np.array([shifted(padded, k * row, k * column, 0)[2:-2, 2:-2] for k in (-1, 1, -2, 2)])
-        beside, base = line[:2], line[2:].min(0)
+        beside, base = line[:2], line[2:].mean(0)
         sharp = beside.mean(0) - base + sigma < spill * (values - base)
         hot |= sharp & (values - np.maximum(beside.max(0), line[2:].max(0)) > 7 * sigma)
         lowest = np.minimum(lowest, beside.min(0))
