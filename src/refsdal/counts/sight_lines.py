@@ -1,0 +1,160 @@
+"""Simulated sight lines with their count ratios, convergence and shear: from the light cone or a table."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from refsdal.counts.cone.haloes import ConeSettings
+from refsdal.counts.cone.patches import load_patch
+from refsdal.counts.sky import neighbours, search_tree
+from refsdal.counts.weights import Counting, Measure
+from refsdal.errors import InputError
+from refsdal.files.tables import read_table
+from refsdal.progress import progress_bar
+
+MAX_RADIUS = 240.0  # arcsec
+MIN_Z_SOURCE = 0.1
+_GROUP_SIDE = 240.0  # arcsec: sight lines this close may see the same group or cluster
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What is known of one line of sight. Ratios and the shear's amplitude are (value, error)."""
+
+    z_source: float
+    control_count: float  # the controls' count in an aperture of `radius`, which sets the depth
+    radius: float
+    ratios: Mapping[Measure, tuple[float, float]]
+    counting: Counting = field(default_factory=Counting)
+    shear: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        if not (0 < self.z_source < np.inf and 1 <= self.control_count < np.inf):
+            raise InputError("the source's redshift must be positive, and the control count at least 1")
+        if not all(
+            0 <= self.counting.inner_radius < r for r in (self.radius, *(m.radius for m in self.ratios))
+        ):
+            raise InputError(
+                f"each radius must exceed the inner radius, {self.counting.inner_radius:g} arcsec"
+            )
+        for name, pair in {**self.ratios, "shear": self.shear or (0, 0)}.items():
+            if not all(0 <= number < np.inf for number in pair):
+                raise InputError(f"{name}: {pair[0]:g} +- {pair[1]:g}; give finite numbers, not negative")
+        if self.counting.z_limit is None and any(measure.needs_redshifts for measure in self.ratios):
+            raise InputError("a redshift weight counts only galaxies in front of the source; set z_limit")
+
+
+@dataclass
+class SightLines:
+    kappa: np.ndarray
+    shear: np.ndarray  # the amplitude
+    ratios: np.ndarray  # a column for each of the observation's measures
+    group: np.ndarray  # sight lines of one group are not independent
+
+
+@dataclass(frozen=True)
+class LightCone:
+    """Sight lines through our own haloes, on more patches of sky each time that more are asked for."""
+
+    settings: ConeSettings = field(default_factory=ConeSettings)
+    patches: tuple[int, ...] = (8, 16, 32)
+
+    def sight_lines(self, seen: Observation) -> Iterator[SightLines]:
+        if not MIN_Z_SOURCE <= seen.z_source <= self.settings.z_max:
+            raise InputError(
+                f"the light cone covers sources at z = {MIN_Z_SOURCE:g} to {self.settings.z_max:g}, "
+                f"not {seen.z_source:g}; give a table of sight lines"
+            )
+        if not all(r <= MAX_RADIUS for r in (seen.radius, *(measure.radius for measure in seen.ratios))):
+            raise InputError(
+                f"the light cone serves apertures up to {MAX_RADIUS:g} arcsec; give a smaller one"
+            )
+        parts: list[tuple[np.ndarray, ...]] = []
+        for total in self.patches:
+            with progress_bar("Tracing the light cone", total - len(parts)) as update:
+                for seed in range(len(parts), total):
+                    parts.append(self._trace(seed, seen))
+                    update(advance=1)
+            kappa, shear, counts, group = map(np.concatenate, zip(*parts, strict=True))
+            yield SightLines(kappa, shear, _ratios(counts, seen), group)
+
+    def _trace(self, seed: int, seen: Observation) -> tuple[np.ndarray, ...]:
+        density = seen.control_count / (np.pi * (seen.radius**2 - seen.counting.inner_radius**2))
+        counts, clear = _count(self.settings, seed, density, tuple(seen.ratios), seen.counting)
+        kappa, *shear = load_patch(self.settings, seed).lensing_to(seen.z_source)
+        across = round(self.settings.side / _GROUP_SIDE)
+        column, row = (_grid(self.settings) / self.settings.side * across).astype(int).T
+        group = (seed * across + row) * across + column
+        return kappa[clear], np.hypot(*shear)[clear], counts[clear], group[clear]
+
+
+def _grid(settings: ConeSettings) -> np.ndarray:
+    row, column = np.divmod(np.arange(settings.rays**2), settings.rays)
+    return np.column_stack([column, row]) * settings.side / settings.rays
+
+
+@lru_cache(maxsize=128)
+def _count(
+    settings: ConeSettings, seed: int, density: float, measures: tuple[Measure, ...], counting: Counting
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every sight line's measures, among the brightest galaxies down to `density` per square arcsecond,
+    and whether its inner circle is empty: a galaxy there would be part of the lens model."""
+    patch = load_patch(settings, seed)
+    z = patch.z.astype(float)
+    eligible = np.flatnonzero(z <= (counting.z_limit or np.inf))
+    wanted = round(density * settings.side**2)
+    if wanted > len(eligible):
+        raise InputError(
+            f"the control count means {density * 3600:.0f} galaxies per square arcminute, and the light cone "
+            f"has {len(eligible) / (settings.side / 60) ** 2:.0f}; count to a brighter magnitude"
+        )
+    chosen = eligible[:wanted]
+    tree, z = search_tree((patch.position[chosen] + 0.5) * (settings.side / 65536), settings.side), z[chosen]
+    counts, clear = np.empty((settings.rays**2, len(measures)), np.float32), np.ones(settings.rays**2, bool)
+    for chunk, pairs in neighbours(tree, _grid(settings), max(measure.radius for measure in measures)):
+        aperture, r, redshift = pairs["i"].copy(), pairs["v"].copy(), z[pairs["j"]]
+        clear[chunk.start + aperture[r <= counting.inner_radius]] = False
+        for column, measure in enumerate(measures):
+            counts[chunk, column] = counting.totals(measure, chunk.stop - chunk.start, aperture, r, redshift)
+    return counts, clear
+
+
+@dataclass(frozen=True)
+class SightLineTable:
+    """A table from any simulation: kappa, a column such as count_45 for each measure, and gamma if matched.
+
+    It must have been made for this source redshift, depth and way of counting. Rows count as independent.
+    """
+
+    path: Path
+
+    def sight_lines(self, seen: Observation) -> Iterator[SightLines]:
+        table = read_table(self.path)
+        columns = [table.numbers("kappa", "kappa_ext")]
+        if not seen.shear:
+            columns.append(np.zeros(len(table)))
+        elif table.find("gamma1"):
+            columns.append(np.hypot(table.numbers("gamma1"), table.numbers("gamma2")))
+        else:
+            columns.append(table.numbers("gamma", "shear"))
+        for measure in seen.ratios:
+            unnumbered = [measure.weight] if measure.radius == seen.radius else []
+            columns.append(table.numbers(f"{measure.weight}_{measure.radius:g}", *unnumbered))
+        rows = np.column_stack(columns)
+        if (faulty := ~np.isfinite(rows).all(axis=1) | (rows[:, 1:] < 0).any(axis=1)).any():
+            raise InputError(
+                f"{table.where(int(faulty.argmax()))}: a missing value or a negative count; remove it"
+            )
+        yield SightLines(rows[:, 0], rows[:, 1], _ratios(rows[:, 2:], seen), np.arange(len(rows)))
+
+
+def _ratios(counts: np.ndarray, seen: Observation) -> np.ndarray:
+    typical = seen.counting.typical(counts.astype(float))
+    if not typical.all():
+        raise InputError(
+            "a typical simulated aperture is empty; use a larger one, or count to a fainter magnitude"
+        )
+    return counts / typical

@@ -1,0 +1,67 @@
+"""Directions as unit vectors, which know no seam at RA = 0 and no pole, and the search for neighbours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import KDTree
+
+ARCSEC = np.pi / 648000  # radians
+_PAIRS_AT_ONCE = 1_000_000
+
+
+def unit_vectors(ra: np.ndarray | float, dec: np.ndarray | float) -> np.ndarray:
+    """(n, 3) directions from degrees."""
+    ra, dec = np.deg2rad(ra), np.deg2rad(dec)
+    ring = np.cos(dec)
+    return np.column_stack([ring * np.cos(ra), ring * np.sin(ra), np.sin(dec)])
+
+
+def ra_dec(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    x, y, z = np.moveaxis(directions, -1, 0)
+    return np.rad2deg(np.arctan2(y, x)) % 360, np.rad2deg(np.arctan2(z, np.hypot(x, y)))
+
+
+def tangent_axes(center: np.ndarray) -> np.ndarray:
+    """The west and north directions at each centre, as (..., 2, 3)."""
+    ra = np.arctan2(center[..., 1], center[..., 0])
+    west = np.stack([np.sin(ra), -np.cos(ra), np.zeros_like(ra)], axis=-1)
+    return np.stack([west, np.cross(west, center)], axis=-2)
+
+
+def project(directions: np.ndarray, center: np.ndarray) -> np.ndarray:
+    """Gnomonic offsets (west, north) from one centre, in arcseconds."""
+    return directions @ tangent_axes(center).T / (directions @ center)[..., None] / ARCSEC
+
+
+def deproject(offsets: np.ndarray, center: np.ndarray) -> np.ndarray:
+    """The directions of (n, 2) offsets from each centre, as (..., n, 3)."""
+    directions = center[..., None, :] + ARCSEC * offsets @ tangent_axes(center)
+    return directions / np.linalg.norm(directions, axis=-1, keepdims=True)
+
+
+def chord(arcsec: float) -> float:
+    return 2 * np.sin(arcsec * ARCSEC / 2)
+
+
+def arc(chords: np.ndarray) -> np.ndarray:
+    """The angles of chords, in arcseconds."""
+    return 2 * np.arcsin(chords / 2) / ARCSEC
+
+
+def search_tree(points: np.ndarray, period: float | None = None) -> KDTree:
+    """A tree that is quick to build: for a catalogue, building takes longer than searching."""
+    return KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False, boxsize=period)
+
+
+def neighbours(tree: KDTree, centers: np.ndarray, reach: float) -> Iterator[tuple[slice, np.ndarray]]:
+    """Pairs within `reach`, for one slice of the centres at a time so that memory stays bounded.
+
+    Each pair has the centre's index in the slice ("i"), the point's index ("j") and their distance ("v").
+    """
+    start, step = 0, 256
+    while start < len(centers):
+        chunk = slice(start, min(start + step, len(centers)))
+        around = KDTree(centers[chunk], leafsize=1, boxsize=tree.boxsize)
+        pairs = around.sparse_distance_matrix(tree, reach, output_type="ndarray")
+        yield chunk, pairs
+        start, step = chunk.stop, max(1, min(4 * step, step * _PAIRS_AT_ONCE // (len(pairs) + 1)))
