@@ -15,3 +15,7 @@ from .lensing.profiles import PowerLaw as PowerLaw
 from .lensing.profiles import PseudoIsothermal as PseudoIsothermal
 from .lensing.profiles import Shear as Shear
 from .lensing.profiles import Sheet as Sheet
+from .radio.grid import RadioGrid as RadioGrid
+from .radio.observation import Observation as Observation
+from .radio.simulator import simulate_visibilities as simulate_visibilities
+from .radio.visibilities import Visibilities as Visibilities

@@ -8,13 +8,23 @@ import typer
 
 
 def inspect(
-    file: Annotated[Path, typer.Argument(help='A FITS image, or one extension as "file.fits[SCI]".')],
+    file: Annotated[Path, typer.Argument(help='A FITS image, "file.fits[SCI]", or visibilities.')],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     pixel_scale: Annotated[float | None, typer.Option(help="Arcsec, for an image with no WCS.")] = None,
     exposure_time: Annotated[float | None, typer.Option(help="Seconds, for an image of count rates.")] = None,
+    field: Annotated[str | None, typer.Option(help="The field of visibilities that hold several.")] = None,
+    uv_units: Annotated[str | None, typer.Option(help="Of a uv table: m, lambda, klambda, Mlambda.")] = None,
+    wavelength: Annotated[float | None, typer.Option(help="Metres, for a uv table in metres.")] = None,
 ) -> None:
     """Say how a data file is read."""
-    facts = _image_facts(file, pixel_scale, exposure_time)
+    from refsdal.radio.formats import holds_visibilities
+
+    if holds_visibilities(file):
+        from refsdal.radio.summary import describe_visibilities
+
+        facts = describe_visibilities(file, field=field, uv_units=uv_units, wavelength=wavelength)
+    else:
+        facts = _image_facts(file, pixel_scale, exposure_time)
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
     else:
