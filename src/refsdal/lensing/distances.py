@@ -43,6 +43,10 @@ class Cosmology(Component):
         lens, source = self.comoving_distance(0.0, z_lens), self.comoving_distance(0.0, z_source)
         return lens * source / (source - lens)
 
+    def distance_ratio(self, z_lens: ArrayLike, z_source: ArrayLike) -> Array:
+        """D_s / D_ds, which turns deflections into velocities."""
+        return self.comoving_distance(0.0, z_source) / self.comoving_distance(z_lens, z_source)
+
     def critical_density(self, z_lens: ArrayLike, z_source: ArrayLike) -> Array:
         """The surface density of unit convergence, in solar masses per square arcsecond."""
         distance = self.time_delay_distance(z_lens, z_source) / (1 + z_lens)

@@ -23,7 +23,7 @@ class Position(Component):
 def spin_two(size: ArrayLike, angle: ArrayLike) -> tuple[Array, Array]:
     """The components size * (cos 2 phi, sin 2 phi) of a position angle in degrees east of north."""
     twice = 2 * jnp.deg2rad(angle)
-    return -size * jnp.cos(twice), -size * jnp.sin(twice)
+    return -jnp.cos(twice) * size, -jnp.sin(twice) * size
 
 
 def position_angle(first: Array, second: Array) -> Array:

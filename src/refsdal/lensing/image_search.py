@@ -16,6 +16,8 @@ _BATCH = 8  # cells split at once
 _STACK = 2048  # the search goes depth first, so it holds at most _BATCH * _SPLIT^2 cells of each size
 _RESOLUTION = 1e-5  # the smallest half-width that is split, over the radius that holds the bright images
 
+_State = tuple[Array, Array, Array, Array]  # the cells to split and their count; the finished ones and theirs
+
 
 def _reach(lens: Lens, beta: Array) -> Array:
     """A radius about the origin beyond which rays land outside the source."""
@@ -32,7 +34,7 @@ def _stencil(nodes: Array) -> list[list[Array]]:
 
 
 def _classify(fx: Array, fy: Array) -> tuple[Array, Array]:
-    """Whether a smooth vector field, known on the nodes, can vanish in each part, and is nearly linear there."""
+    """Whether a smooth vector field on the nodes can vanish in each part, and is nearly linear there."""
     sx, sy = _stencil(fx), _stencil(fy)
     possible = linear = jnp.array(True)
     edges = [(sx[2][1] - sx[0][1], sy[2][1] - sy[0][1]), (sx[1][2] - sx[1][0], sy[1][2] - sy[1][0])]
@@ -64,7 +66,7 @@ def candidate_cells(lens: Lens, beta: Array, capacity: int) -> tuple[Array, Arra
     reach = _reach(lens, beta)
     steps = jnp.linspace(-1, 1, 2 * _SPLIT + 1)
 
-    def split(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def split(state: _State) -> _State:
         stack, height, found, count = state
         rest = jnp.maximum(height - _BATCH, 0)
         x, y, half_width = lax.dynamic_slice_in_dim(stack, rest, _BATCH).T

@@ -51,8 +51,8 @@ def refine_images(
         return lax.fori_loop(0, steps, step, start)
 
     start = jnp.array(jnp.broadcast_arrays(x, y, beta_x, beta_y)[:2], float)
-    x, y = lax.custom_root(miss, start, newton, _solve_each)
-    return x, y
+    solution = lax.custom_root(miss, start, newton, _solve_each)
+    return solution[0], solution[1]
 
 
 def _are_images(lens: Lens, x: Array, y: Array, beta: Array) -> Array:
@@ -69,7 +69,7 @@ def _are_images(lens: Lens, x: Array, y: Array, beta: Array) -> Array:
 
 @partial(jax.jit, static_argnames="capacity")
 def _search(lens: Lens, source: tuple[ArrayLike, ArrayLike], capacity: int) -> tuple[Array, Array]:
-    """A table of `Images` columns whose first rows are filled, and their count: -1 if the cells overflowed."""
+    """The fields of `Images`, padded to `capacity`, and the number of images: -1 if they did not fit."""
     beta = jnp.array(source, float)
     fixed_lens, fixed_beta = lax.stop_gradient((lens, beta))
     cells, filled = candidate_cells(fixed_lens, fixed_beta, capacity)
@@ -78,7 +78,7 @@ def _search(lens: Lens, source: tuple[ArrayLike, ArrayLike], capacity: int) -> t
     same = solves & ((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < 1e-14)
     solves &= jnp.argmax(same, axis=1) == jnp.arange(capacity)
     rows = jnp.where(solves, jnp.arange(capacity), jnp.argmax(solves))  # failures would spoil derivatives
-    x, y = refine_images(lens, x[rows], y[rows], *beta, steps=0)
+    x, y = refine_images(lens, x[rows], y[rows], beta[0], beta[1], steps=0)
     fermat = lens.fermat_potential(x, y, *beta)
     order = jnp.argsort(jnp.where(solves, fermat, jnp.inf))
     table = jnp.stack([x, y, lens.magnification(x, y), fermat])[:, order]
@@ -86,7 +86,10 @@ def _search(lens: Lens, source: tuple[ArrayLike, ArrayLike], capacity: int) -> t
 
 
 def find_images(lens: Lens, beta_x: ArrayLike, beta_y: ArrayLike) -> Images:
-    """Every image of the source, faint central ones included."""
+    """Every image of the source, faint central ones included, down to 0.1 mas from a cusp.
+
+    The result can be differentiated. Its length varies, so inside `jit` use `refine_images` instead.
+    """
     for capacity in _CAPACITIES:
         table, count = _search(lens, (beta_x, beta_y), capacity)
         if (count := int(count)) >= 0:

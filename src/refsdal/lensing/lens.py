@@ -17,7 +17,7 @@ from refsdal.inference.parameters import Parameter
 from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.profiles import MassProfile
 
-_RING = np.linspace(0, 2 * np.pi, 64, endpoint=False)
+_RING = np.linspace(0, 2 * np.pi, 128, endpoint=False)
 
 
 def _rays(x: ArrayLike, y: ArrayLike) -> list[Array]:
@@ -131,11 +131,12 @@ class Lens(eqx.Module):
         """The arrival time over D_dt / c, in square arcseconds. It is stationary at the images."""
         legs = pairwise([*self.path(x, y)[:-1], (jnp.asarray(beta_x), jnp.asarray(beta_y))])
         ends = [*(plane.nearness for plane in self.planes[1:]), 0.0]
-        return sum(
+        terms = [
             ((x1 - x0) ** 2 + (y1 - y0) ** 2) / (2 * (plane.nearness - end))
             - plane.potential(x0, y0) / plane.nearness
             for plane, end, ((x0, y0), (x1, y1)) in zip(self.planes, ends, legs, strict=True)
-        )
+        ]
+        return sum(terms[1:], terms[0])
 
     def mean_convergence(self, center_xy: tuple[ArrayLike, ArrayLike], radius: ArrayLike) -> Array:
         """The mean within a circle: by Gauss's theorem, the mean outward deflection over the radius."""
@@ -144,7 +145,7 @@ class Lens(eqx.Module):
         return 1 - jnp.mean(beta_x * cos + beta_y * sin) / radius
 
     def einstein_radius(self, center_xy: tuple[ArrayLike, ArrayLike], guess: ArrayLike) -> Array:
-        """The radius of the circle within which the mean convergence is 1, searched for from `guess`."""
+        """The radius of the circle within which the mean convergence is 1; `guess` may be 10 times off."""
 
         def newton(_: int, log_radius: Array) -> Array:
             excess, slope = jax.jvp(

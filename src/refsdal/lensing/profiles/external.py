@@ -10,6 +10,7 @@ from refsdal.inference.parameters import Parameter, parameter
 from refsdal.inference.priors import Normal, Uniform
 from refsdal.lensing.geometry import ANY_ANGLE, position_angle, spin_two
 from refsdal.lensing.profiles.base import MassProfile
+from refsdal.lensing.profiles.pairs import Pair
 
 
 class Shear(MassProfile):
@@ -64,3 +65,27 @@ class Sheet(MassProfile):
 
     def potential(self, x: Array, y: Array) -> Array:
         return self.kappa * (x**2 + y**2) / 2
+
+
+class ThirdOrder(MassProfile):
+    """psi = tau r^3 cos(phi - phi_tau) / 4 + delta r^3 cos 3(phi - phi_delta) / 6, the terms after shear.
+
+    tau1 + i tau2 = tau exp(i phi_tau) is the gradient of the convergence, and delta1 + i delta2 =
+    delta exp(3 i phi_delta) that of the shear. phi runs from west through north.
+    """
+
+    tau1: Parameter = parameter(Normal(0.0, 0.05), unit="1/arcsec")
+    tau2: Parameter = parameter(Normal(0.0, 0.05), unit="1/arcsec")
+    delta1: Parameter = parameter(Normal(0.0, 0.05), unit="1/arcsec")
+    delta2: Parameter = parameter(Normal(0.0, 0.05), unit="1/arcsec")
+
+    def derived(self) -> dict[str, Array]:
+        return {"tau": jnp.hypot(self.tau1, self.tau2), "delta": jnp.hypot(self.delta1, self.delta2)}
+
+    def deflection(self, x: Array, y: Array) -> tuple[Array, Array]:
+        z, tau, delta = Pair(x, y), Pair(self.tau1, self.tau2), Pair(self.delta1, self.delta2)
+        return ((z * (tau.conj * z).x + tau * (z.norm / 2) + delta * (z * z).conj) * 0.5).xy
+
+    def potential(self, x: Array, y: Array) -> Array:
+        ax, ay = self.deflection(x, y)
+        return (x * ax + y * ay) / 3

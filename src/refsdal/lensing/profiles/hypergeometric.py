@@ -27,7 +27,7 @@ def _pade(a: Parameter, c: Parameter, degree: int) -> tuple[Array, Array]:
 
     series = running_product((a + k) / (c + k))
     ratios = (degree - k) * (a + degree - k) / ((c + 2 * degree - k - 1) * (k + 1))
-    denominator = (-1) ** power * running_product(ratios)
+    denominator = running_product(ratios) * (-1) ** power
     lag = power[:, None] - power
     return jnp.sum((lag >= 0) * series[abs(lag)] * denominator, axis=1), denominator
 
@@ -41,7 +41,7 @@ def _polynomial(coefficients: Array, zeta: Pair) -> Pair:
     return zeta * last + (coefficients[0] - norm * before)
 
 
-def _tail(zeta: Pair, t: Parameter) -> Pair:
+def hypergeometric_tail(zeta: Pair, t: Parameter) -> Pair:
     """(F - 1) / zeta. Degree n leaves an error of about ((1 - r) / (1 + r))^(2n + 2), r^2 = 1 - |e|."""
     degree = 9 if jnp.result_type(zeta.x) == jnp.float64 else 4
     numerator, denominator = _pade(1 + t / 2, 3 - t / 2, degree)
@@ -50,7 +50,7 @@ def _tail(zeta: Pair, t: Parameter) -> Pair:
 
 def hypergeometric(zeta: Pair, t: Parameter) -> Pair:
     """F = 2F1(1, t/2; 2 - t/2; zeta), for |zeta| < 1."""
-    return zeta * _tail(zeta, t) + 1
+    return zeta * hypergeometric_tail(zeta, t) + 1
 
 
 def _polar(z: Pair, e: Pair) -> tuple[Pair, Pair, Array, Array]:
@@ -79,7 +79,7 @@ def _derivatives(primals: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[A
 
     kappa = (1 - t / 2) * falloff
     gamma = (alpha * (1 - t) - z * kappa) * z * (1 / radius_squared(*z.xy))  # Euler's homogeneity relation
-    tail, tail_by_t = jax.jvp(lambda t: _tail(zeta, t).xy, (t,), (jnp.ones_like(t),))
+    tail, tail_by_t = jax.jvp(lambda t: hypergeometric_tail(zeta, t).xy, (t,), (jnp.ones_like(t),))
     # F obeys (1 - zeta) F' = F t/2 - (1 - t/2) (F - 1) / zeta.
     by_zeta = (alpha * (t / 2) - w * kappa * Pair(*tail)) / (-zeta + 1)
 
