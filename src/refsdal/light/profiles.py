@@ -1,0 +1,132 @@
+"""Analytic light profiles. Each is a sum of shapes whose amplitudes are linear, and free in every band."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import gammaln
+from jax.typing import ArrayLike
+
+from refsdal.errors import InputError
+from refsdal.inference.parameters import Parameter, parameter, setting
+from refsdal.inference.priors import LogUniform, Normal, Uniform
+from refsdal.lensing.geometry import Elliptical, circularize
+
+
+class Scales(NamedTuple):
+    """The smallest and the largest radius, in arcsec, at which a data set measures light."""
+
+    smallest: ArrayLike
+    largest: ArrayLike
+
+
+class LightProfile(Elliptical):
+    """Each shape is about 1 at its pivot radius, so that its amplitude is a number that the data measure."""
+
+    @abstractmethod
+    def pivots(self, scales: Scales) -> Array:
+        """The pivot radius of each shape."""
+
+    @abstractmethod
+    def shapes(self, x: Array, y: Array, scales: Scales) -> Array:
+        """The surface brightness of each shape at the points (x, y), with shape (shapes, points)."""
+
+    @abstractmethod
+    def fluxes(self, scales: Scales) -> Array:
+        """The integral of each shape over the sky, in square arcsec."""
+
+    def amplitudes(self, free: Array, scales: Scales) -> Array:
+        """The amplitudes in use, given a band's free ones."""
+        return free
+
+
+class Sersic(LightProfile):
+    """I proportional to exp(-b (r / r_eff)^(1/n)), where r is the intermediate-axis radius.
+
+    A core of a twentieth of the smallest measured scale keeps the centre smooth. `flux`, in the image's
+    unit, is normally left out; it is then free in each band.
+    """
+
+    r_eff: Parameter = parameter(LogUniform(0.01, 10.0), bounds=(1e-5, 1e3), unit="arcsec")
+    n: Parameter = parameter(Uniform(0.4, 8.0), bounds=(0.3, 12.0))
+    flux: Parameter = parameter()
+
+    @property
+    def _b(self) -> Array:
+        """Ciotti & Bertin (1999): r_eff holds half of the light."""
+        return 2 * self.n - 1 / 3 + 4 / (405 * self.n) + 46 / (25515 * self.n**2)
+
+    def _depth(self, radius_squared: Array) -> Array:
+        return self._b * jnp.exp(jnp.log(radius_squared / self.r_eff**2) / (2 * self.n))
+
+    def pivots(self, scales: Scales) -> Array:
+        # The harmonic mean stays inside a compact galaxy, where the profile cannot underflow.
+        return jnp.atleast_1d(1 / (1 / jnp.sqrt(scales.smallest * scales.largest) + 0.5 / self.r_eff))
+
+    def shapes(self, x: Array, y: Array, scales: Scales) -> Array:
+        u, v = circularize(*self.offsets(x, y), *self.ellipticity)
+        depth = self._depth(u**2 + v**2 + (scales.smallest / 20) ** 2)
+        return jnp.exp(self._depth(self.pivots(scales) ** 2)[:, None] - depth)
+
+    def fluxes(self, scales: Scales) -> Array:
+        log_ratio = (
+            self._depth(self.pivots(scales) ** 2) + gammaln(2 * self.n + 1) - 2 * self.n * jnp.log(self._b)
+        )
+        return jnp.pi * self.r_eff**2 * jnp.exp(log_ratio)
+
+    def amplitudes(self, free: Array, scales: Scales) -> Array:
+        return free if self.flux is None else self.flux / self.fluxes(scales)
+
+
+class Exponential(Sersic):
+    """A disc: a Sersic profile with n = 1."""
+
+    n: Parameter = parameter(1.0, bounds=(1.0, 1.0))
+
+
+class MultiGaussian(LightProfile):
+    """Concentric Gaussians, with widths in geometric steps between the data's smallest and largest scales.
+
+    The ellipticity is that of the middle one. It changes by (twist1, twist2) from the narrowest to the
+    widest, linearly in the logarithm of the width.
+    """
+
+    count: int = setting(13)
+    twist1: Parameter = parameter(Normal(0.0, 0.1), bounds=(-1.0, 1.0))
+    twist2: Parameter = parameter(Normal(0.0, 0.1), bounds=(-1.0, 1.0))
+
+    def __check_init__(self) -> None:
+        if not (isinstance(self.count, int) and 2 <= self.count <= 40):
+            raise InputError(f"count is {self.count!r}; give a whole number of Gaussians from 2 to 40")
+
+    def pivots(self, scales: Scales) -> Array:
+        return scales.smallest * (scales.largest / scales.smallest) ** jnp.linspace(0, 1, self.count)
+
+    def ellipticities(self) -> tuple[Array, Array]:
+        """Each Gaussian's (e1, e2). The twist adds as a distortion does, so the sum stays physical."""
+        e1, e2 = self.ellipticity
+        along = jnp.linspace(-0.5, 0.5, self.count)
+        middle, change = e1 + 1j * e2, along * (self.twist1 + 1j * self.twist2)
+        total = (middle + change) / (1 + jnp.conj(middle) * change)
+        return total.real, total.imag
+
+    def shapes(self, x: Array, y: Array, scales: Scales) -> Array:
+        return gaussians(*self.offsets(x, y), self.pivots(scales), *self.ellipticities())
+
+    def fluxes(self, scales: Scales) -> Array:
+        return 2 * jnp.pi * self.pivots(scales) ** 2
+
+
+def gaussians(x: Array, y: Array, sigma: Array, e1: Array, e2: Array) -> Array:
+    """Elliptical Gaussians of unit peak about the origin, with shape (Gaussians, points)."""
+    u, v = circularize(x, y, e1[:, None], e2[:, None])
+    # The cap keeps far wings clear of denormal numbers, which are slow.
+    return jnp.exp(-jnp.minimum((u**2 + v**2) / (2 * sigma[:, None] ** 2), 40.0))
+
+
+LIGHT_PROFILES: dict[str, type[LightProfile]] = {
+    "sersic": Sersic,
+    "exponential": Exponential,
+    "multi_gaussian": MultiGaussian,
+}

@@ -1,0 +1,170 @@
+"""What a user declares: galaxies, a quasar, a cosmology and the treatment of each data set."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import equinox as eqx
+
+from refsdal.errors import InputError
+from refsdal.imaging.psf import GaussianPsf
+from refsdal.inference.parameters import Component, Parameter, parameter, setting
+from refsdal.inference.tree import children, join, with_children
+from refsdal.lensing.distances import Cosmology
+from refsdal.lensing.geometry import Position
+from refsdal.lensing.lens import Lens
+from refsdal.lensing.profiles import PowerLaw, Shear
+from refsdal.light.pixels import Pixels
+from refsdal.light.profiles import MultiGaussian
+
+
+@dataclass(frozen=True)
+class Pixel:
+    """A rough position as a 0-based pixel of the named data set, by default the first image."""
+
+    x: float
+    y: float
+    data: str | None = None
+
+
+def _tuple_if_list(parts: Any) -> Any:
+    return tuple(parts) if isinstance(parts, list) else parts
+
+
+def _pixel_if_pair(place: Any) -> Any:
+    return Pixel(*place) if isinstance(place, tuple | list) else place
+
+
+def _places(images: dict[str, Any] | None) -> dict[str, Any]:
+    return {label: _pixel_if_pair(place) for label, place in (images or {}).items()}
+
+
+class Quasar(Component):
+    """A lensed point source. Each image has a free position, and a free flux in each band.
+
+    `images` maps a label to a rough place: a pixel (x, y) or a `Position`. A `Position` made of priors, such
+    as a radio position, is used as it stands. With no images given, they are searched for. The images must
+    trace back to one source within `astrometric_error` (arcsec), which allows for substructure.
+    """
+
+    images: dict[str, Any] = eqx.field(default=None, converter=_places)
+    astrometric_error: float = setting(0.005)
+
+    def __check_init__(self) -> None:
+        if len(self.images) == 1:
+            raise InputError("quasar.images: a lensed quasar has at least two images; list them all")
+        if not self.astrometric_error > 0:
+            raise InputError("quasar.astrometric_error: give a positive number of arcseconds")
+
+
+class Galaxy(Component):
+    """A deflector, a source or both. `mass` and `light` each take one profile or a sequence; () is none.
+
+    `position` is a rough place, from which the centres' default priors and starting values follow.
+    """
+
+    z: float | None = setting(None)
+    position: Any = eqx.field(default=None, converter=_pixel_if_pair)
+    mass: Any = eqx.field(default=None, converter=_tuple_if_list)
+    shear: Any = None
+    light: Any = eqx.field(default=None, converter=_tuple_if_list)
+    quasar: Quasar | None = None
+
+    def parts(self, *kinds: str) -> dict[str, Any]:
+        """The profiles in the named fields, by dotted name within the galaxy."""
+        found = {}
+        for kind in kinds:
+            held = getattr(self, kind)
+            if isinstance(held, tuple):
+                found |= {join(kind, key): part for key, part in children(held).items()}
+            elif held is not None:
+                found[kind] = held
+        return found
+
+
+class Band(Component):
+    """How one image is modelled. Whatever is left out is chosen from the data.
+
+    radius: of the fitted circle around the lens, in arcsec.
+    oversample: rays per pixel along each axis.
+    fit_psf: whether to reconstruct the PSF; by default, whenever there is a quasar.
+    kernel_size: the side in pixels of the PSF that blurs extended light. Point sources use all of it.
+    offset: the astrometric shift of this image; free for every image but the first.
+    """
+
+    radius: float | None = setting(None)
+    oversample: int | None = setting(None)
+    fit_psf: bool | None = setting(None)
+    kernel_size: int | None = setting(None)
+    offset: Position | None = None
+    first_psf: GaussianPsf | None = None
+
+    def __check_init__(self) -> None:
+        if self.radius is not None and not self.radius > 0:
+            raise InputError("radius: give a positive number of arcseconds")
+        if self.oversample not in (None, 1, 2, 3, 4):
+            raise InputError("oversample: give 1, 2, 3 or 4")
+        if self.kernel_size is not None and (self.kernel_size < 3 or self.kernel_size % 2 != 1):
+            raise InputError("kernel_size: give an odd number of pixels, 3 or more")
+
+
+def _with_defaults(galaxy: Galaxy, **defaults: Any) -> Galaxy:
+    return with_children(galaxy, {key: new for key, new in defaults.items() if getattr(galaxy, key) is None})
+
+
+class Model(Component):
+    """A main lens, its source and any further galaxies.
+
+    By default the lens is a power law with shear and multi-Gaussian light, and the source is pixelated. A
+    further galaxy lies in the main lens's plane unless it has a redshift. `ddt_model` (Mpc) takes the place
+    of the cosmology where there are delays but no redshifts.
+    """
+
+    lens: Galaxy = eqx.field(default_factory=Galaxy)
+    source: Galaxy = eqx.field(default_factory=Galaxy)
+    galaxies: dict[str, Galaxy] = eqx.field(default_factory=dict)
+    data: dict[str, Band] = eqx.field(default_factory=dict)
+    cosmology: Cosmology | None = None
+    ddt_model: Parameter = parameter(bounds=(1.0, 1e6), unit="Mpc")
+
+    def __post_init__(self) -> None:
+        self.lens = _with_defaults(self.lens, mass=PowerLaw(), shear=Shear(), light=MultiGaussian())
+        self.source = _with_defaults(self.source, light=Pixels())
+
+    def __check_init__(self) -> None:
+        for name, galaxy in self.named_galaxies():
+            if galaxy.z is not None and not 0 < galaxy.z < 20:
+                raise InputError(f"{name}.z: {galaxy.z} is no redshift; give a number between 0 and 20")
+            if galaxy.quasar is not None and name != "source":
+                raise InputError(f"{name}.quasar: only the source can hold the quasar; move it there")
+        if self.has_redshifts and self.source.z <= self.lens.z:  # type: ignore[operator]
+            raise InputError(
+                f"source.z: the source (z = {self.source.z}) is not behind the lens (z = {self.lens.z});"
+                " check whether the redshifts are swapped"
+            )
+        if self.cosmology is not None and not self.has_redshifts:
+            raise InputError("cosmology: distances need redshifts; give lens.z and source.z")
+
+    @property
+    def has_redshifts(self) -> bool:
+        return self.lens.z is not None and self.source.z is not None
+
+    def named_galaxies(self) -> Iterator[tuple[str, Galaxy]]:
+        yield "lens", self.lens
+        yield from ((join("galaxies", name), galaxy) for name, galaxy in self.galaxies.items())
+        yield "source", self.source
+
+    def named_parts(self, *kinds: str) -> Iterator[tuple[str, Galaxy, Any]]:
+        """Every profile of these kinds, with its dotted name and its galaxy."""
+        for name, galaxy in self.named_galaxies():
+            yield from ((join(name, key), galaxy, part) for key, part in galaxy.parts(*kinds).items())
+
+    def is_lensed(self, galaxy: Galaxy) -> bool:
+        """Whether a galaxy lies behind the main lens."""
+        if galaxy is self.source:
+            return True
+        return galaxy.z is not None and self.lens.z is not None and galaxy.z > self.lens.z
+
+    def tracer(self, galaxy: Galaxy | None = None) -> Lens:
+        """The deflectors that lens a galaxy, by default the source."""
+        return Lens.single_plane([part for _, _, part in self.named_parts("mass", "shear")])
