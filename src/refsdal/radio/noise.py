@@ -17,6 +17,7 @@ ENOUGH_PAIRS = 200  # these measure sigma to 4%
 OUTLIER = 5.0  # in sigma, above the baseline's or the window's usual value
 TOLERANCE = 1.1  # in variance: smaller disagreements are let be
 _CHANCE = 1e-5
+_NEAR = 5000.0  # wavelengths, over which the fringes of emission 2 arcsec away turn by 0.3 radians
 
 
 @dataclass(frozen=True)
@@ -126,5 +127,7 @@ def _from_neighbours(rows: np.ndarray) -> Noise:
     if len(far) < 30 or _differs(far.mean() / near.mean(), len(far) / 2):
         return Noise("nothing", None)
     measured = float(np.r_[near, far].mean())
+    if _exceeds(measured, 2 * len(far), TOLERANCE) and np.median(distance[first]) > _NEAR:
+        return Noise("nothing", None)  # The excess may be the sky's.
     factor = 1 / measured if _differs(measured, 2 * len(far)) else 1.0
     return Noise("neighbours", measured**0.5, factor=factor)

@@ -65,7 +65,7 @@ def _header(plan: Observation, day: int, rows: int) -> bytes:
     for n, name in enumerate(_PARAMETERS, 1):
         cards |= {f"PTYPE{n}": name, f"PSCAL{n}": 1.0, f"PZERO{n}": MJD_ZERO + day if n == 4 else 0.0}
     cards |= {"OBJECT": "MOCK", "TELESCOP": "VLBI", "INSTRUME": "VLBI", "DATE-OBS": _date(day)}
-    cards |= {"EPOCH": 2000.0, "RADESYS": "ICRS", "BUNIT": "JY", "HISTORY": "Simulated by refsdal"}
+    cards |= {"EPOCH": 2000.0, "BUNIT": "JY", "HISTORY": "Simulated by refsdal"}
     return fits.Header(cards).tostring().encode("ascii")
 
 
