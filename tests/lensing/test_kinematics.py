@@ -99,7 +99,7 @@ def test_a_slit_matches_lenstronomy(model, anisotropy):
         [{"theta_E": 1.6, "gamma": 2.1}],
         peer_light,
         anisotropy,
-        supersampling_factor=3,
+        supersampling_factor=1,
         voronoi_bins=np.where((abs(x) < 0.6) & (abs(y) < 0.36), 0, -1),
     )
 
@@ -130,11 +130,11 @@ def test_gradients_hold_in_single_precision():
     def sigma(p):
         galaxy = PowerLaw(theta_e=p[0], slope=p[1], e1=0.1, e2=0.0)
         return velocity_dispersion(
-            [galaxy], lambda r: plummer(r / p[2]), slit, Anisotropy(r_ani=p[3]), RATIO
+            [galaxy], lambda r: plummer(r / p[2]), slit, Anisotropy(p[4], p[3]), RATIO
         )[0]
 
-    point, value = np.array([1.6, 2.0, 1.2, 1.5]), jax.jit(sigma)
-    expected = [(value(point + step) - value(point - step)) / 2e-5 for step in 1e-5 * np.eye(4)]
+    point, value = np.array([1.6, 2.6, 1.2, 0.1, -1.9]), jax.jit(sigma)
+    expected = [(value(point + step) - value(point - step)) / 2e-5 for step in 1e-5 * np.eye(5)]
     with jax.enable_x64(False):
         single, gradient = jax.jit(jax.value_and_grad(sigma))(point)
     assert float(single) == pytest.approx(float(value(point)), rel=1e-5)

@@ -27,10 +27,10 @@ class Anisotropy(Component):
     r_ani: Parameter = parameter(bounds=(0.0, math.inf), unit="arcsec")
 
     def profile(self, radius: Array) -> tuple[Array, Array]:
-        """beta(r), and the integrating factor exp(2 int beta d ln r)."""
+        """beta(r), and the logarithm of the integrating factor, 2 int beta d ln r."""
         growth = 1.0 if self.r_ani is None else 1 + (radius / self.r_ani) ** 2
         log_factor = 2 * self.beta * jnp.log(radius) + (1 - self.beta) * jnp.log(growth)
-        return 1 - (1 - self.beta) / growth, jnp.exp(log_factor)
+        return 1 - (1 - self.beta) / growth, log_factor
 
 
 def _rounded(profile: Any) -> MassProfile:
@@ -72,8 +72,9 @@ def velocity_dispersion(
     density = _apply(deprojection(), light(radius))
     # The mean convergence is the projection of (d Phi / dr) / r, in units of c^2 D_s / (2 D_ds).
     circular_speed_squared = _apply(deprojection(), _mean_convergence(profiles, radius)) * radius**2
-    beta, factor = anisotropy.profile(radius)
-    pressure = _apply(outward_integral(), factor * density * circular_speed_squared) / factor
+    beta, log_factor = anisotropy.profile(radius)
+    weight = _apply(outward_integral(), jnp.exp(log_factor) * density * circular_speed_squared)
+    pressure = weight * jnp.exp(-log_factor)  # the derivative of a quotient would overflow in float32
     plain, projected = jnp.stack([jnp.array(aperture.weights, float) for aperture in apertures], axis=1)
     variance = _apply(plain - beta * projected, pressure) / _apply(plain, density)
     return LIGHT_SPEED * jnp.sqrt(ARCSEC / 2 * distance_ratio * variance)
