@@ -7,18 +7,19 @@ median, so that is how they are matched here.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from refsdal.counts.matching import TooFewMatches, match_sight_lines
-from refsdal.counts.sight_lines import Observation
+from refsdal.counts.sight_lines import ObservedCounts
 from refsdal.counts.weights import Counting, Measure
 from refsdal.files.tables import read_table
 from refsdal.progress import console
 
-B1608 = Observation(1.394, 66, 45, {Measure("count", 45): (2.0, 0)})
-J1206 = Observation(
+B1608 = ObservedCounts(1.394, 66, 45, {Measure("count", 45): (2.0, 0)})
+J1206 = ObservedCounts(
     1.789,
     35 / 1.28,
     45,
@@ -44,7 +45,7 @@ def slacs(folder):
         if count <= 2.5:
             yield (
                 f"{name} {condition}",
-                Observation(z_source, 63, 120, ratios, Counting(1.0, "median")),
+                ObservedCounts(z_source, 63, 120, ratios, Counting(1.0, "median")),
                 reference,
             )
 
@@ -76,6 +77,8 @@ def main():
         f"typical offset {np.nanmedian(offset):+.4f}, typical ratio of half-widths {np.nanmedian(width):.2f}"
     )
     compare("B1608+656", B1608, (0.0576, 0.1026, 0.1864))
+    shallower = replace(B1608, control_count=42)
+    compare("B1608+656, 42 in a control", shallower, (0.0576, 0.1026, 0.1864))
     compare("J1206+4332", J1206, (-0.025, -0.004, 0.032))
 
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from refsdal.counts.kappa_prior import KappaPrior, percentiles
-from refsdal.counts.sight_lines import LightCone, Observation, SightLines, SightLineTable
+from refsdal.counts.sight_lines import LightCone, ObservedCounts, SightLines, SightLineTable
 from refsdal.errors import InputError
 
 ENOUGH, FEWEST = 300, 30  # independent matches: at which to stop looking, and below which to refuse
 _TOLERANCES = (0.1, 0.2, 0.3)  # of the scatter among random sight lines
 _REACH = 4.0  # no sight line counts from beyond this many tolerances
 
-# The model's error on the median, as fractions of the median's distance from that of random sight lines and of
-# the half-width. benchmarks/counts_systematic.py measures what these must cover.
+# The model's error on the median, as fractions of the median's distance from that of random sight lines
+# and of the half-width. benchmarks/counts_systematic.py measures what these must cover.
 SHIFT_ERROR, WIDTH_ERROR = 0.2, 0.2
 
 
@@ -28,7 +28,9 @@ class _Match:
     independent: float
 
 
-def match_sight_lines(seen: Observation, simulation: LightCone | SightLineTable | None = None) -> KappaPrior:
+def match_sight_lines(
+    seen: ObservedCounts, simulation: LightCone | SightLineTable | None = None
+) -> KappaPrior:
     """The prior on kappa_ext. The light cone grows until enough sight lines match, or to its limit."""
     for lines in (simulation or LightCone()).sight_lines(seen):
         for tolerance in _TOLERANCES:
@@ -45,7 +47,7 @@ def match_sight_lines(seen: Observation, simulation: LightCone | SightLineTable 
     )
 
 
-def _weigh(lines: SightLines, seen: Observation, tolerance: float) -> _Match:
+def _weigh(lines: SightLines, seen: ObservedCounts, tolerance: float) -> _Match:
     """Gaussian weights in the square roots of the ratios and the shear, where the scatter is nearly even.
 
     The covariance is K = T + E: the tolerance, shaped like the scatter among sight lines, and the

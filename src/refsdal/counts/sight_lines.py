@@ -8,20 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from refsdal.counts.cone.haloes import ConeSettings
-from refsdal.counts.cone.patches import load_patch
+from refsdal.counts.cone.patches import load_patch, patch_path
 from refsdal.counts.sky import neighbours, search_tree
 from refsdal.counts.weights import Counting, Measure
 from refsdal.errors import InputError
 from refsdal.files.tables import read_table
-from refsdal.progress import progress_bar
+from refsdal.progress import console
 
 MAX_RADIUS = 240.0  # arcsec
 MIN_Z_SOURCE = 0.1
+_PHOTOMETRIC_REDSHIFT_ERROR = 0.06  # over 1 + z
 _GROUP_SIDE = 240.0  # arcsec: sight lines this close may see the same group or cluster
 
 
 @dataclass(frozen=True)
-class Observation:
+class ObservedCounts:
     """What is known of one line of sight. Ratios and the shear's amplitude are (value, error)."""
 
     z_source: float
@@ -62,7 +63,7 @@ class LightCone:
     settings: ConeSettings = field(default_factory=ConeSettings)
     patches: tuple[int, ...] = (8, 16, 32)
 
-    def sight_lines(self, seen: Observation) -> Iterator[SightLines]:
+    def sight_lines(self, seen: ObservedCounts) -> Iterator[SightLines]:
         if not MIN_Z_SOURCE <= seen.z_source <= self.settings.z_max:
             raise InputError(
                 f"the light cone covers sources at z = {MIN_Z_SOURCE:g} to {self.settings.z_max:g}, "
@@ -74,14 +75,13 @@ class LightCone:
             )
         parts: list[tuple[np.ndarray, ...]] = []
         for total in self.patches:
-            with progress_bar("Tracing the light cone", total - len(parts)) as update:
-                for seed in range(len(parts), total):
-                    parts.append(self._trace(seed, seen))
-                    update(advance=1)
+            if not (last := patch_path(self.settings, total - 1)).exists():
+                console.print(f"Making the light cone up to {total} patches. It is kept in {last.parent}")
+            parts += [self._trace(seed, seen) for seed in range(len(parts), total)]
             kappa, shear, counts, group = map(np.concatenate, zip(*parts, strict=True))
             yield SightLines(kappa, shear, _ratios(counts, seen), group)
 
-    def _trace(self, seed: int, seen: Observation) -> tuple[np.ndarray, ...]:
+    def _trace(self, seed: int, seen: ObservedCounts) -> tuple[np.ndarray, ...]:
         density = seen.control_count / (np.pi * (seen.radius**2 - seen.counting.inner_radius**2))
         counts, clear = _count(self.settings, seed, density, tuple(seen.ratios), seen.counting)
         kappa, *shear = load_patch(self.settings, seed).lensing_to(seen.z_source)
@@ -103,7 +103,8 @@ def _count(
     """Every sight line's measures, among the brightest galaxies down to `density` per square arcsecond,
     and whether its inner circle is empty: a galaxy there would be part of the lens model."""
     patch = load_patch(settings, seed)
-    z = patch.z.astype(float)
+    scatter = np.random.default_rng(seed).normal(0, _PHOTOMETRIC_REDSHIFT_ERROR, len(patch.z))
+    z = np.abs(patch.z + (1 + patch.z) * scatter)
     eligible = np.flatnonzero(z <= (counting.z_limit or np.inf))
     wanted = round(density * settings.side**2)
     if wanted > len(eligible):
@@ -131,7 +132,7 @@ class SightLineTable:
 
     path: Path
 
-    def sight_lines(self, seen: Observation) -> Iterator[SightLines]:
+    def sight_lines(self, seen: ObservedCounts) -> Iterator[SightLines]:
         table = read_table(self.path)
         columns = [table.numbers("kappa", "kappa_ext")]
         if not seen.shear:
@@ -151,7 +152,7 @@ class SightLineTable:
         yield SightLines(rows[:, 0], rows[:, 1], _ratios(rows[:, 2:], seen), np.arange(len(rows)))
 
 
-def _ratios(counts: np.ndarray, seen: Observation) -> np.ndarray:
+def _ratios(counts: np.ndarray, seen: ObservedCounts) -> np.ndarray:
     typical = seen.counting.typical(counts.astype(float))
     if not typical.all():
         raise InputError(

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+from astropy.coordinates import SkyCoord
+from astropy.wcs import WCS
 from scipy.spatial import KDTree
 
 ARCSEC = np.pi / 648000  # radians
@@ -19,6 +21,16 @@ def unit_vectors(ra: np.ndarray | float, dec: np.ndarray | float) -> np.ndarray:
 def ra_dec(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     x, y, z = np.moveaxis(directions, -1, 0)
     return np.rad2deg(np.arctan2(y, x)) % 360, np.rad2deg(np.arctan2(z, np.hypot(x, y)))
+
+
+def pixel_directions(wcs: WCS, pixels: np.ndarray) -> np.ndarray:
+    sky = wcs.pixel_to_world(*pixels.T).icrs
+    return unit_vectors(sky.ra.deg, sky.dec.deg)
+
+
+def direction_pixels(wcs: WCS, directions: np.ndarray) -> np.ndarray:
+    """The 0-based x and y, as (2, n)."""
+    return np.array(SkyCoord(*ra_dec(directions), unit="deg").to_pixel(wcs))
 
 
 def tangent_axes(center: np.ndarray) -> np.ndarray:

@@ -86,7 +86,7 @@ def _find_layout(
 
 
 def _best_header(rows: list[Row], width: int) -> Row | None:
-    """The full-width row with most distinct names: titles and rows of units have fewer. Of equals, the last."""
+    """The last full-width row with the most distinct names: titles and rows of units have fewer."""
 
     def names(row: Row) -> int:
         return len({cell for cell in row[1] if cell[:1].isalpha() or cell[:1] == "_"})

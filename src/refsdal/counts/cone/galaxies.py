@@ -3,10 +3,12 @@
 import numpy as np
 
 from refsdal.counts.cone.haloes import Haloes, Slab
+from refsdal.counts.cone.profile import draw_offsets, whole_mass
 
 # A Schechter function for the i band (AB, h = 1). Evolution is taken to cancel the K-correction.
 _PHI_STAR, _M_STAR, _ALPHA = 0.011, -21.0, -1.25
 _MAGNITUDE_SCATTER = 0.4  # at fixed halo mass
+_RICHNESS_SCATTER = 0.2  # in the logarithm, at fixed halo mass and beyond Poisson
 _FAINTEST = 26.5
 
 _ABSOLUTE = np.linspace(-25.0, -8.0, 851)
@@ -29,31 +31,20 @@ def lightest_host(slab: Slab) -> float:
 def draw_galaxies(rng: np.random.Generator, slab: Slab, haloes: Haloes, lightest: float) -> np.ndarray:
     """Rows of x, y, redshift and apparent magnitude.
 
-    A halo of mass M has M / (ratio m) satellites that came from haloes above m. Centrals and satellites
-    together are matched in order of that mass to the luminosity function.
+    A halo of mass M has M / (ratio m) satellites in its virial radius that came from haloes above m, and
+    more in its outskirts. Centrals and satellites together are matched in order of that mass to the
+    luminosity function.
     """
     spare = np.maximum(haloes.mass / lightest - 1, 0)
-    host = np.repeat(np.arange(len(spare)), rng.poisson(spare / slab.settings.satellite_mass_ratio))
+    richness = spare / slab.settings.satellite_mass_ratio * whole_mass(haloes.concentration)
+    richness *= rng.lognormal(-(_RICHNESS_SCATTER**2) / 2, _RICHNESS_SCATTER, len(spare))
+    host = np.repeat(np.arange(len(spare)), rng.poisson(richness))
     mass = np.concatenate([haloes.mass, haloes.mass[host] / (1 + spare[host] * rng.random(len(host)))])
     scale = haloes.radius[host] / haloes.distance[host] / slab.settings.radians
-    offsets = _nfw_offsets(rng, haloes.concentration[host]) * scale[:, None]
+    offsets = draw_offsets(rng, haloes.concentration[host]) * scale[:, None]
     position = np.concatenate([haloes.position, (haloes.position[host] + offsets) % 1])
     distance, z = (np.concatenate([values, values[host]]) for values in (haloes.distance, haloes.z))
     absolute = np.empty(len(mass))
     absolute[np.argsort(-mass)] = np.interp((np.arange(len(mass)) + 0.5) / slab.volume, _BRIGHTER, _ABSOLUTE)
     magnitude = absolute + _distance_modulus(distance, z) + rng.normal(0, _MAGNITUDE_SCATTER, len(mass))
     return np.column_stack([position, z, magnitude])[magnitude < _FAINTEST]
-
-
-def _nfw_offsets(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
-    """Projected positions that trace an NFW profile out to the virial radius, in units of it."""
-
-    def enclosed(x: np.ndarray) -> np.ndarray:
-        return np.log1p(x) - x / (1 + x)
-
-    x = np.geomspace(1e-3, 200, 300)
-    radius = (
-        np.interp(rng.random(len(concentration)) * enclosed(concentration), enclosed(x), x) / concentration
-    )
-    direction = rng.standard_normal((len(concentration), 3))
-    return radius[:, None] * direction[:, :2] / np.linalg.norm(direction, axis=1, keepdims=True)

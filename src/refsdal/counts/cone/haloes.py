@@ -7,6 +7,7 @@ patch's side.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from colossus.cosmology import cosmology as colossus_cosmology
@@ -121,4 +122,4 @@ class Slab:
 def slabs(cosmology: colossus_cosmology.Cosmology, settings: ConeSettings) -> list[Slab]:
     farthest = cosmology.comovingDistance(0.0, settings.z_max)
     edges = np.linspace(_NEAREST, farthest, round((farthest - _NEAREST) / SLAB_DEPTH) + 1)
-    return [Slab(cosmology, settings, near, far) for near, far in zip(edges[:-1], edges[1:], strict=True)]
+    return [Slab(cosmology, settings, near, far) for near, far in pairwise(edges)]

@@ -1,44 +1,16 @@
 """Convergence and shear of a slab on a grid of sight lines, in the Born approximation.
 
-Haloes are NFW profiles times (1 + (r / r_t)^2)^-2, with r_t = 2.6 virial radii (Oguri & Hamana 2011), cut in
-projection at r_t. Each is evaluated at the sight lines themselves, so no pixel smooths its centre.
+Each halo is evaluated at the sight lines themselves, so no pixel smooths its centre.
 """
-
-from functools import cache
 
 import numpy as np
 
 from refsdal.counts.cone.haloes import Haloes, Slab
+from refsdal.counts.cone.profile import RADIAL_NODES, TRUNCATION, profile_row, profile_tables, whole_mass
 
 LIGHTEST_LENS = 2e11  # lighter haloes are part of the smooth density
-_TRUNCATION = 2.6
 _HUBBLE_DISTANCE = 2997.92458  # Mpc/h
-_CONCENTRATIONS = np.geomspace(1.5, 30, 48)
-_RADIAL_NODES = 1024  # evenly spaced in the square root of R / r_t
 _SMALLEST_STAMP = 1.5  # radius, in spacings of the grid
-
-
-@cache
-def _profiles() -> tuple[np.ndarray, np.ndarray]:
-    """Surface density, and mass within R, by concentration and radius; the virial mass and r_t are 1."""
-
-    def density(r: np.ndarray) -> np.ndarray:
-        x = r * _TRUNCATION * _CONCENTRATIONS.reshape(-1, *[1] * r.ndim)
-        return 1 / (x * (1 + x) ** 2 * (1 + r**2) ** 2)
-
-    r = np.linspace(1e-6, 1 / _TRUNCATION, 1000)
-    virial = np.trapezoid(4 * np.pi * r**2 * density(r), r)
-    edges = np.linspace(0, 1, _RADIAL_NODES + 1)
-    radius = ((edges[1:] + edges[:-1]) / 2)[:, None] ** 2
-    t = np.linspace(0, 1, 48) * np.arcsinh(10 / radius)  # the depth is R sinh(t)
-    along = radius * np.cosh(t)
-    surface = 2 * np.trapezoid(density(along) * along, t[None]) / virial[:, None]
-    rings = surface * np.pi * np.diff(edges**4)
-    return surface, np.cumsum(rings, axis=1) - rings / 2
-
-
-def _profile_row(concentration: np.ndarray) -> np.ndarray:
-    return np.searchsorted(np.sqrt(_CONCENTRATIONS[1:] * _CONCENTRATIONS[:-1]), concentration)
 
 
 def paint(
@@ -63,7 +35,7 @@ def paint(
                 dy[:, :, None] ** 2 + dx[:, None] ** 2 < reach[chunk, None, None] ** 2
             )
             cell = (y % rays * rays)[halo, row] + (x % rays)[halo, column]
-            rows = _profile_row(concentration[chunk])[halo]
+            rows = profile_row(concentration[chunk])[halo]
             values = _stamp(dx[halo, column], dy[halo, row], size[chunk][halo], reach[chunk][halo], rows)
             for total, value in zip(maps, values, strict=True):
                 total += np.bincount(cell, value * strength[chunk][halo], rays * rays)
@@ -75,11 +47,11 @@ def _stamp(
     dx: np.ndarray, dy: np.ndarray, size: np.ndarray, reach: np.ndarray, row: np.ndarray
 ) -> tuple[np.ndarray, ...]:
     """For unit strength: the halo's kappa, the blob's kappa, and the shear of their difference."""
-    surface, enclosed = _profiles()
+    surface, enclosed = profile_tables()
     square = dx**2 + dy**2 + 1e-12
-    node = (np.sqrt(np.sqrt(square) / size) * _RADIAL_NODES).astype(int)
-    inside = node < _RADIAL_NODES
-    index = row * _RADIAL_NODES + np.minimum(node, _RADIAL_NODES - 1)
+    node = (np.sqrt(np.sqrt(square) / size) * RADIAL_NODES).astype(int)
+    inside = node < RADIAL_NODES
+    index = row * RADIAL_NODES + np.minimum(node, RADIAL_NODES - 1)
     kappa = surface.ravel()[index] * inside / size**2
     total, taper = enclosed[row, -1], 1 - square / reach**2
     blob = total * 3 / np.pi * (taper / reach) ** 2
@@ -106,10 +78,10 @@ def slab_lensing(slab: Slab, contrast: np.ndarray, haloes: Haloes) -> np.ndarray
     spacing = lenses.distance * slab.settings.radians / rays
     strength = factor * lenses.distance * (1 + lenses.z) * lenses.mass / mean_density / spacing**2
     maps = paint(
-        rays, lenses.position * rays, strength, _TRUNCATION * lenses.radius / spacing, lenses.concentration
+        rays, lenses.position * rays, strength, TRUNCATION * lenses.radius / spacing, lenses.concentration
     )
     # The smooth density carries whatever part of the large-scale contrast the haloes do not.
-    whole = _profiles()[1][_profile_row(lenses.concentration), -1] * lenses.mass
+    whole = whole_mass(lenses.concentration) * lenses.mass
     carried = np.sum(whole * np.interp(lenses.mass, slab.masses, slab.bias)) / slab.volume / mean_density
     smooth = factor * slab.distance * (1 + slab.z) * (slab.far - slab.near) * max(1 - carried, 0) * contrast
     maps += [smooth, *shear_of(smooth)]

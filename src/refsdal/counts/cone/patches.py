@@ -59,14 +59,14 @@ def make_patch(settings: ConeSettings, seed: int) -> Patch:
     return Patch(position, *rows[:, 2:].T.astype(np.float16), source_z, lensing.astype(np.float16))
 
 
-def cache_folder() -> Path:
-    return platformdirs.user_cache_path("refsdal") / "light-cone"
+def patch_path(settings: ConeSettings, seed: int) -> Path:
+    key = hashlib.sha256(f"{_MODEL_VERSION} {settings}".encode()).hexdigest()[:16]
+    return platformdirs.user_cache_path("refsdal") / "light-cone" / f"{key}-{seed}.npz"
 
 
 def load_patch(settings: ConeSettings, seed: int) -> Patch:
     """The patch from the cache; one that is absent or damaged is made anew."""
-    key = hashlib.sha256(f"{_MODEL_VERSION} {settings}".encode()).hexdigest()[:16]
-    path = cache_folder() / f"{key}-{seed}.npz"
+    path = patch_path(settings, seed)
     with (
         suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
         np.load(path, allow_pickle=False) as stored,

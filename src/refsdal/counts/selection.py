@@ -1,0 +1,78 @@
+"""Which sources count as galaxies (Fassnacht et al. 2011, section 2.3), and how deep they are complete."""
+
+from typing import Literal, Self
+
+import numpy as np
+import pydantic
+from scipy.stats import binom
+
+from refsdal.files.toml import Section
+
+HST_STAR_FWHM = 0.13  # arcsec: the paper's cut, 1.3 times the width of a star in ACS images
+_ABOVE_LOCUS = 1.3
+_STEP = 0.25  # magnitudes
+
+
+class Selection(Section):
+    """The magnitudes to count, in bins of 1 that end at `faint`, and the cut against diffraction spikes."""
+
+    bright: float = 18.5
+    faint: float = 24.5
+    system: Literal["ab", "vega"] = "vega"
+    ab_minus_vega: float = 0.42  # of F814W
+    min_axis_ratio: float = 0.12
+
+    @pydantic.model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not 0 < self.faint - self.bright <= 15:
+            raise ValueError("faint must be a larger magnitude than bright, by at most 15")
+        return self
+
+    @property
+    def edges(self) -> np.ndarray:
+        whole = self.faint - np.arange(np.ceil(self.faint - self.bright - 1e-9))
+        return np.append(whole, self.bright)[::-1]
+
+    @property
+    def centers(self) -> np.ndarray:
+        return (self.edges[1:] + self.edges[:-1]) / 2
+
+    def shift(self, source: str, target: str) -> float:
+        """What to add to a magnitude in one system to have it in another."""
+        return self.ab_minus_vega * ((target == "ab") - (source == "ab"))
+
+
+def stellar_locus(fwhm: np.ndarray) -> float | None:
+    """The width of the stars, if these well-measured sources show a narrow peak at their smallest widths."""
+    widths = np.sort(np.log(fwhm[fwhm > 0]))
+    below = np.arange(len(widths))
+    in_peak, in_both = (np.searchsorted(widths, widths + span) - below for span in (0.15, 0.45))
+    # Galaxies alone spread over widths, and would put about a third of these in the first third.
+    is_peak = (in_peak > in_both / 2) & (below < np.maximum(in_peak, 0.02 * len(widths)))
+    surprise = -binom.logsf(in_peak - 2, in_both - 1, 1 / 3) * is_peak
+    if not len(widths) or surprise.max() < -np.log(0.01):
+        return None
+    first = surprise.argmax()
+    return float(np.exp(np.median(widths[first : first + in_peak[first]])))
+
+
+def star_cut(fwhm: np.ndarray) -> float:
+    """The paper's cut, unless the stars in these data are too wide for it."""
+    locus = stellar_locus(fwhm)
+    return _ABOVE_LOCUS * locus if locus and locus > HST_STAR_FWHM / 1.1 else HST_STAR_FWHM
+
+
+def completeness_limit(magnitude: np.ndarray) -> float:
+    """Where the counts first fall clearly below 80% of the power law that the brighter ones follow."""
+    magnitude = magnitude[np.isfinite(magnitude)]
+    edges = np.arange(np.floor(magnitude.min()), magnitude.max() + 3 * _STEP, _STEP)
+    counts = np.histogram(magnitude, edges)[0]
+    peak = int(np.convolve(counts, np.ones(3), "same").argmax())
+    for start in range(max(peak - 6, 8), len(counts) - 1):
+        bright, faint = counts[start - 8 : start - 4].sum(), counts[start - 4 : start].sum()
+        growth = np.clip((faint + 1) / (bright + 1), 10**0.2, 10**0.35)  # a magnitude; galaxies have 10^0.3
+        expected = 0.8 * faint * growth * (growth**0.5 - 1) / (growth - 1)  # in the next half magnitude
+        found = counts[start : start + 2].sum()
+        if found < expected - 2 * np.sqrt(expected):
+            return float(edges[start + 1])
+    return float(magnitude.max())
