@@ -3,3 +3,4 @@
 import jax
 
 jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_cpu_enable_async_dispatch", False)  # else calls from several threads queue up

@@ -36,15 +36,15 @@ class LightProfile(Elliptical):
     def fluxes(self, scales: Scales) -> Array:
         """The integral of each shape over the sky, in square arcsec."""
 
-    def amplitudes(self, free: Array, scales: Scales) -> Array:
-        """The amplitudes in use, given a band's free ones."""
+    def amplitudes(self, free: Array, scales: Scales, pixel_area: ArrayLike) -> Array:
+        """The amplitudes in use, as light per pixel, given a band's free ones."""
         return free
 
 
 class Sersic(LightProfile):
     """I proportional to exp(-b (r / r_eff)^(1/n)), where r is the intermediate-axis radius.
 
-    A core of a twentieth of the smallest measured scale keeps the centre smooth. `flux`, in the image's
+    A core of a quarter of the smallest measured scale keeps the centre smooth. `flux`, in the image's
     unit, is normally left out; it is then free in each band.
     """
 
@@ -66,7 +66,7 @@ class Sersic(LightProfile):
 
     def shapes(self, x: Array, y: Array, scales: Scales) -> Array:
         u, v = circularize(*self.offsets(x, y), *self.ellipticity)
-        depth = self._depth(u**2 + v**2 + (scales.smallest / 20) ** 2)
+        depth = self._depth(u**2 + v**2 + (scales.smallest / 4) ** 2)
         return jnp.exp(self._depth(self.pivots(scales) ** 2)[:, None] - depth)
 
     def fluxes(self, scales: Scales) -> Array:
@@ -75,8 +75,8 @@ class Sersic(LightProfile):
         )
         return jnp.pi * self.r_eff**2 * jnp.exp(log_ratio)
 
-    def amplitudes(self, free: Array, scales: Scales) -> Array:
-        return free if self.flux is None else self.flux / self.fluxes(scales)
+    def amplitudes(self, free: Array, scales: Scales, pixel_area: ArrayLike) -> Array:
+        return free if self.flux is None else self.flux * pixel_area / self.fluxes(scales)
 
 
 class Exponential(Sersic):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import equinox as eqx
+from jax import Array
 
 from refsdal.errors import InputError
 from refsdal.imaging.psf import GaussianPsf
@@ -135,6 +136,8 @@ class Model(Component):
         for name, galaxy in self.named_galaxies():
             if galaxy.z is not None and not 0 < galaxy.z < 20:
                 raise InputError(f"{name}.z: {galaxy.z} is no redshift; give a number between 0 and 20")
+            if galaxy.z is not None and name.startswith("galaxies.") and not self.has_redshifts:
+                raise InputError(f"{name}.z: a further redshift needs lens.z and source.z; give them too")
             if galaxy.quasar is not None and name != "source":
                 raise InputError(f"{name}.quasar: only the source can hold the quasar; move it there")
         if self.has_redshifts and self.source.z <= self.lens.z:  # type: ignore[operator]
@@ -154,6 +157,9 @@ class Model(Component):
         yield from ((join("galaxies", name), galaxy) for name, galaxy in self.galaxies.items())
         yield "source", self.source
 
+    def galaxy(self, name: str) -> Galaxy:
+        return dict(self.named_galaxies())[name]
+
     def named_parts(self, *kinds: str) -> Iterator[tuple[str, Galaxy, Any]]:
         """Every profile of these kinds, with its dotted name and its galaxy."""
         for name, galaxy in self.named_galaxies():
@@ -167,4 +173,19 @@ class Model(Component):
 
     def tracer(self, galaxy: Galaxy | None = None) -> Lens:
         """The deflectors that lens a galaxy, by default the source."""
-        return Lens.single_plane([part for _, _, part in self.named_parts("mass", "shear")])
+        z = (galaxy or self.source).z
+        planes = [(held.z or self.lens.z, [part]) for _, held, part in self.named_parts("mass", "shear")]
+        if z == self.source.z and all(at == self.lens.z for at, _ in planes):
+            return Lens.single_plane([part for _, (part,) in planes])
+        assert z and self.lens.z and self.source.z
+        # Masses are stated for the main source, unless one lies at or behind it; then for the farthest.
+        behind = any(at >= self.source.z for at, _ in planes)  # type: ignore[operator]
+        reference = max(held.z or 0 for _, held in self.named_galaxies()) if behind else self.source.z
+        cosmology = self.cosmology or Cosmology(h0=70.0)
+        return Lens.multi_plane(planes, cosmology, z, z_lens=self.lens.z, z_reference=reference)  # type: ignore[arg-type]
+
+    def observed_ddt(self) -> Array:
+        """The distance, in Mpc, that turns the model's Fermat potentials into delays."""
+        if self.cosmology is None:
+            return self.ddt_model
+        return self.cosmology.time_delay_distance(self.lens.z, self.source.z)  # type: ignore[arg-type]

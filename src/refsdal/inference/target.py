@@ -1,0 +1,75 @@
+"""The density to optimise and sample: a misfit, and Gaussian priors on the free coefficients."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import jax
+import numpy as np
+from jax import Array
+from scipy import sparse
+
+from refsdal.inference.field import Field
+
+
+class Likelihood(Protocol):
+    """A JAX pytree. Its vector x has a fixed length, so that one compilation serves any choice of fields."""
+
+    def misfit(self, x: Array) -> Array:
+        """Minus the log-likelihood."""
+
+    def gram(self, x: np.ndarray, free: np.ndarray) -> np.ndarray:
+        """The misfit's Gauss-Newton Hessian over x[free]."""
+
+
+@jax.jit
+def misfit_and_gradient(likelihood: Likelihood, x: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(likelihood.misfit)(x)
+
+
+@jax.jit
+def misfit(likelihood: Likelihood, x: Array) -> Array:
+    return likelihood.misfit(x)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The entries of x that the fields cover are free, in the fields' order; the others keep their values."""
+
+    likelihood: Likelihood
+    fields: Mapping[str, Field]
+    x: np.ndarray
+
+    @cached_property
+    def free(self) -> np.ndarray:
+        return np.concatenate([field.index for field in self.fields.values()])
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each field lies among the free entries."""
+        ends = np.cumsum([len(field.index) for field in self.fields.values()])
+        return {
+            name: slice(end - len(self.fields[name].index), end)
+            for name, end in zip(self.fields, ends, strict=True)
+        }
+
+    @cached_property
+    def precision(self) -> sparse.csr_array:
+        return sparse.block_diag([field.precision for field in self.fields.values()], format="csr")
+
+    def filled(self, values: np.ndarray) -> np.ndarray:
+        """The whole vector x, with these free values."""
+        x = self.x.copy()
+        x[self.free] = values
+        return x
+
+    def energy(self, values: np.ndarray) -> float:
+        """Minus the log-density, without the priors' normalisation. It is infinite where the model fails."""
+        total = float(misfit(self.likelihood, self.filled(values))) + values @ (self.precision @ values) / 2
+        return total if np.isfinite(total) else np.inf
+
+    def energy_and_gradient(self, values: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = jax.device_get(misfit_and_gradient(self.likelihood, self.filled(values)))
+        pull = self.precision @ values
+        return float(value + values @ pull / 2), gradient[self.free] + pull

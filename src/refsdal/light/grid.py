@@ -1,0 +1,86 @@
+"""A pixelated source's grid: it follows the rays, and its nodes crowd where the light is.
+
+Source positions are first taken relative to the rays' own weighted centre and spread, so that the prior
+prefers no source size. A radial stretch r (1 + r^2 / core^2)^(-3/8) then gives the place among the nodes.
+"""
+
+from typing import Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy import sparse
+
+from refsdal.light.spline import cubic_stencil
+
+MARGIN = 4  # nodes of zeros on every side, which take the rays that leave the grid
+
+
+def _squeeze(radius_squared: Array, core: Array) -> Array:
+    root = lax.rsqrt(1 + radius_squared / core**2)
+    return jnp.sqrt(root * jnp.sqrt(root))
+
+
+class SourceGrid(eqx.Module):
+    """The coefficients fill a square of side `stride`. Grids of every smaller size share its compiled code."""
+
+    weights: Array  # of each ray, in the centre and spread
+    core: Array
+    zoom: Array
+    stride: int = eqx.field(static=True)
+
+    @classmethod
+    def around(
+        cls, x: np.ndarray, y: np.ndarray, light: np.ndarray, seen: np.ndarray, size: int, stride: int
+    ) -> Self:
+        """`size` nodes across the `seen` rays, which land at (x, y) and carry this light."""
+        weights = np.where(seen, light.clip(0), 0) ** 1.5
+        weights /= weights.sum()
+        radius = np.hypot(x - weights @ x, y - weights @ y)
+        radius /= np.sqrt(weights @ radius**2)
+        core = 1.5 * np.quantile(radius, 0.5, weights=weights, method="inverted_cdf")
+        reach = np.quantile(radius[seen], 0.995)
+        zoom = (size - 1) / 2 / (reach * float(_squeeze(jnp.asarray(reach**2), core)))
+        return cls(jnp.asarray(weights), jnp.asarray(core), jnp.asarray(zoom), stride)
+
+    def frame(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
+        """The centre and the spread of the rays."""
+        x0, y0 = self.weights @ x, self.weights @ y
+        return x0, y0, jnp.sqrt(self.weights @ ((x - x0) ** 2 + (y - y0) ** 2))
+
+    def stencil(self, x: Array, y: Array, frame: tuple[Array, Array, Array]) -> tuple[Array, tuple, tuple]:
+        """For each point, the first of its 4 x 4 nodes, and their weights down and across."""
+        u, v = (x - frame[0]) / frame[2], (y - frame[1]) / frame[2]
+        gain = self.zoom * _squeeze(u**2 + v**2, self.core)
+        row, column = (jnp.clip(w * gain + self.stride // 2, 1, self.stride - 3) for w in (v, u))
+        top, left = jnp.floor(row), jnp.floor(column)
+        first = (top.astype(jnp.int32) - 1) * self.stride + left.astype(jnp.int32) - 1
+        return first, cubic_stencil(row - top), cubic_stencil(column - left)
+
+    @property
+    def _neighbours(self) -> np.ndarray:
+        return (self.stride * np.arange(4)[:, None] + np.arange(4)).ravel()
+
+    def brightness(self, coefficients: Array, stencil: tuple[Array, tuple, tuple]) -> Array:
+        first, down, across = stencil
+        count = len(coefficients) - self._neighbours[-1]
+        patches = jnp.stack([coefficients[start : start + count] for start in self._neighbours], axis=-1)
+        near = patches.at[first].get(mode="promise_in_bounds").reshape(-1, 4, 4)
+        return ((near * jnp.stack(across, -1)[:, None]).sum(2) * jnp.stack(down, -1)).sum(1)
+
+    def mapping(self, stencil: tuple[Array, tuple, tuple]) -> sparse.csr_array:
+        """The matrix L from the coefficients to the points' brightness."""
+        first, down, across = map(np.asarray, stencil)
+        weights = down.T[:, :, None] * across.T[:, None]
+        parts = weights.ravel(), (first[:, None] + self._neighbours).ravel(), 16 * np.arange(len(first) + 1)
+        return sparse.csr_array(parts, shape=(len(first), self.stride**2))
+
+    def node_radii_and_areas(self) -> tuple[Array, Array]:
+        """Each node's distance from the centre and the area of its cell, in units of the rays' spread."""
+        offsets = np.arange(self.stride) - self.stride // 2
+        table = self.core * np.sinh(np.linspace(0, 12, 600))
+        stretched = self.zoom * table * _squeeze(table**2, self.core)
+        radius = jnp.interp(np.hypot(offsets, offsets[:, None]).ravel(), stretched, table)
+        radial = 1 - 0.75 * radius**2 / (radius**2 + self.core**2)
+        return radius, 1 / (radial * (self.zoom * _squeeze(radius**2, self.core)) ** 2)

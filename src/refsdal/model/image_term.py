@@ -1,0 +1,203 @@
+"""An image, as the blurred light of galaxies and lensed sources, plus point sources and a sky level."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import sparse
+
+from refsdal.imaging.canvas import Blur, Canvas, Samples
+from refsdal.imaging.correlation import Whitener
+from refsdal.imaging.psf import KNOTS, Psf, ShapedPsf
+from refsdal.inference.layout import Layout
+from refsdal.light.grid import SourceGrid
+from refsdal.light.pixels import Pixels
+from refsdal.light.profiles import Scales
+from refsdal.model.declaration import Galaxy, Model
+from refsdal.model.quasar_term import image_positions
+from refsdal.model.term import SCALARS, Blocks, Term, in_batches
+
+SKY, QUASAR = "sky", "quasar"
+
+
+class ImageTerm(Term):
+    """Its blocks are each pixelated source's nodes, the PSF's correction, and the linear amplitudes.
+
+    The amplitudes are those of the sky, each light profile and each quasar image, in units of their priors.
+    """
+
+    name: str = eqx.field(static=True)
+    amplitude_counts: tuple[tuple[str, int], ...] = eqx.field(static=True)
+    amplitude_scales: Array
+    pixels: Array
+    whitener: Whitener
+    count: Array  # of fitted pixels
+    canvas: Canvas
+    psf: Psf
+    rays: Samples
+    galaxy_samples: dict[str, Samples]  # for each galaxy that is not lensed
+    grids: dict[str, SourceGrid]  # for each galaxy with a pixelated source
+    scales: Scales
+    pixel_area: Array
+    to_pixel: Array  # (column, row) = to_pixel @ (x, y, 1)
+
+    def block(self, key: str) -> str:
+        return f"data.{self.name}.{key}"
+
+    @property
+    def block_sizes(self) -> dict[str, int]:
+        sizes = {self.block(name): grid.stride**2 for name, grid in sorted(self.grids.items())}
+        if self.psf.levels:
+            sizes[self.block("psf")] = self.psf.levels * KNOTS**2
+        return sizes | {self.block("amplitudes"): len(self.amplitude_scales)}
+
+    def amplitudes(self, blocks: Blocks) -> dict[str, Array]:
+        names, counts = zip(*self.amplitude_counts, strict=True)
+        parts = jnp.split(blocks[self.block("amplitudes")] * self.amplitude_scales, np.cumsum(counts)[:-1])
+        return dict(zip(names, parts, strict=True))
+
+    def shaped_psf(self, model: Model, blocks: Blocks) -> ShapedPsf:
+        return self.psf.shaped(model.data[self.name].first_psf, blocks.get(self.block("psf")))
+
+    def _offset(self, model: Model) -> tuple[Array | float, Array | float]:
+        """Where the model's origin lies in this image's own coordinates."""
+        offset = model.data[self.name].offset
+        return (0.0, 0.0) if offset is None else offset.xy
+
+    def landing(self, model: Model, galaxy: Galaxy) -> tuple[Array, Array]:
+        """Where the rays meet a lensed galaxy's plane."""
+        dx, dy = self._offset(model)
+        return model.tracer(galaxy).trace(self.rays.x - dx, self.rays.y - dy)
+
+    def stencil(self, model: Model, name: str) -> tuple[Array, tuple, tuple]:
+        x, y = self.landing(model, model.galaxy(name))
+        return self.grids[name].stencil(x, y, self.grids[name].frame(x, y))
+
+    def light(
+        self, model: Model, blocks: Blocks, name: str, x: Array, y: Array, frame: tuple | None = None
+    ) -> Array:
+        """A galaxy's light per pixel at points of its own plane, which are the rays unless a frame is given."""
+        total, amplitudes = jnp.zeros_like(x), self.amplitudes(blocks)
+        for key, part in model.galaxy(name).parts("light").items():
+            if isinstance(part, Pixels):
+                grid = self.grids[name]
+                total += grid.brightness(
+                    blocks[self.block(name)], grid.stencil(x, y, frame or grid.frame(x, y))
+                )
+            else:
+                scales = self.scales_of(name)
+                total += part.amplitudes(amplitudes[f"{name}.{key}"], scales, self.pixel_area) @ part.shapes(
+                    x, y, scales
+                )
+        return total
+
+    def scales_of(self, name: str) -> Scales:
+        return (
+            self.scales
+            if name in self.galaxy_samples
+            else Scales(self.scales.smallest / 2, self.scales.largest / 4)
+        )
+
+    def lensed_light(self, model: Model, blocks: Blocks) -> dict[str, Array]:
+        """Each lensed galaxy's light along the rays."""
+        return {
+            name: self.light(model, blocks, name, *self.landing(model, galaxy)) * self.rays.weights
+            for name, galaxy in model.named_galaxies()
+            if name not in self.galaxy_samples and galaxy.parts("light")
+        }
+
+    def _lay_rays(self, light: Array) -> Array:
+        canvas = jnp.zeros(np.prod(self.canvas.shape), light.dtype)
+        return canvas.at[self.rays.index].set(light, unique_indices=True, indices_are_sorted=True)
+
+    def _sky(self, model: Model, blocks: Blocks) -> tuple[Array, Array]:
+        """The galaxies and the arcs on the canvas."""
+        arcs = self._lay_rays(sum(self.lensed_light(model, blocks).values(), jnp.zeros_like(self.rays.x)))
+        galaxies, (dx, dy) = jnp.zeros_like(arcs), self._offset(model)
+        for name, samples in self.galaxy_samples.items():
+            light = self.light(model, blocks, name, samples.x - dx, samples.y - dy)
+            galaxies = self.canvas.lay_galaxy(galaxies, samples, light)
+        return galaxies, arcs
+
+    def _points(self, model: Model, blocks: Blocks, psf: ShapedPsf) -> Array:
+        if model.source.quasar is None:
+            return jnp.zeros_like(self.pixels)
+        (x, y), (dx, dy) = image_positions(model), self._offset(model)
+        columns, rows = self.to_pixel @ jnp.stack([x + dx, y + dy, jnp.ones_like(x)])
+        return psf.render(self.canvas.side, rows, columns, self.amplitudes(blocks)[QUASAR])
+
+    def parts(self, model: Model, blocks: Blocks) -> dict[str, Array]:
+        """The model image, split by origin."""
+        psf = self.shaped_psf(model, blocks)
+        galaxies, arcs = map(self.canvas.blur(psf), self._sky(model, blocks))
+        sky = jnp.full_like(self.pixels, self.amplitudes(blocks)[SKY][0])
+        return {"galaxies": galaxies, "arcs": arcs, "points": self._points(model, blocks, psf), SKY: sky}
+
+    def residuals(self, model: Model, blocks: Blocks) -> Array:
+        psf = self.shaped_psf(model, blocks)
+        image = self.canvas.blur(psf)(sum(self._sky(model, blocks)))  # type: ignore[arg-type]
+        image += self._points(model, blocks, psf) + self.amplitudes(blocks)[SKY]
+        gauge = self.psf.gauge(blocks[self.block("psf")]) if self.psf.levels else jnp.zeros(0)
+        return jnp.concatenate([self.whitener(image - self.pixels).ravel(), gauge])
+
+    @property
+    def log_determinant(self) -> Array:
+        return self.whitener.log_determinant + self.count * np.log(2 * np.pi)
+
+    def mapping(self, model: Model, name: str) -> sparse.csr_array:
+        """The matrix L from a pixelated source's nodes to the rays."""
+        return sparse.diags_array(np.asarray(self.rays.weights)) @ self.grids[name].mapping(
+            _stencil(self, model, name)
+        )
+
+    def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The sources' nodes use their sparse L, as L^T W L; everything else is differentiated."""
+        sources = [name for name in sorted(self.grids) if self.block(name) in free]
+        others = {name: index for name, index in free.items() if name not in map(self.block, sources)}
+        if not sources:
+            return super().gram(layout, blocks, others)
+        model, blur = _model_and_blur(self, layout, blocks)
+        mappings = [self.mapping(model, name).tocsc()[:, free[self.block(name)]] for name in sources]
+        nodes = sparse.hstack(mappings).T.tocsr()
+        by_ray, count = nodes.tocsc(), nodes.shape[0]
+        jacobian = self.jacobian(layout, blocks, others) if others else np.zeros((0, 0))
+
+        def to_nodes(light: Array) -> np.ndarray:
+            return (by_ray @ np.asarray(light)).T
+
+        gram = np.empty((count + len(jacobian),) * 2)
+        gram[:count, :count] = in_batches(
+            lambda i: to_nodes(_weigh(self, blur, nodes[i].toarray())), np.arange(count)
+        )
+        if others:
+            gram[count:, :count] = in_batches(lambda rows: to_nodes(_to_rays(self, blur, rows)), jacobian)
+            gram[:count, count:] = gram[count:, :count].T
+            gram[count:, count:] = jacobian @ jacobian.T
+        return gram
+
+
+_stencil = jax.jit(ImageTerm.stencil, static_argnums=2)
+
+
+@jax.jit
+def _model_and_blur(term: ImageTerm, layout: Layout, blocks: Blocks) -> tuple[Model, Blur]:
+    model = layout.bind(blocks[SCALARS])
+    return model, term.canvas.blur(term.shaped_psf(model, blocks))
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, None, 0), out_axes=1)
+def _to_rays(term: ImageTerm, blur: Blur, residuals: Array) -> Array:
+    """The transpose of the map from light along the rays to whitened residuals."""
+    image = residuals[: term.pixels.size].reshape(term.pixels.shape)
+    return blur.transposed(jax.linear_transpose(term.whitener, image)(image)[0])[term.rays.index]
+
+
+@jax.jit
+def _weigh(term: ImageTerm, blur: Blur, light: Array) -> Array:
+    """W applied to a batch of rays' light."""
+    return _to_rays(term, blur, jax.vmap(lambda one: term.whitener(blur(term._lay_rays(one))).ravel())(light))

@@ -1,0 +1,96 @@
+"""The quasar's images must share one source, and arrive with the measured delays."""
+
+import math
+from typing import Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from refsdal.lensing.distances import delay_days
+from refsdal.model.declaration import Model
+from refsdal.model.delays import Delays
+from refsdal.model.term import Blocks, Quantity, Term
+
+SOURCE_OFFSET = "quasar.source"
+
+
+def image_positions(model: Model) -> tuple[Array, Array]:
+    """x and y of the quasar's images, in the order of their labels."""
+    assert model.source.quasar is not None
+    x, y = zip(*(place.xy for _, place in sorted(model.source.quasar.images.items())), strict=True)
+    return jnp.stack(x), jnp.stack(y)
+
+
+class QuasarTerm(Term):
+    """Each image's miss in the source plane is carried to the image plane by its magnification matrix.
+
+    The source position is its best fit to the images plus an offset in units of that fit's error. So the
+    astrometric error reaches the delays, and the position follows the lens without any curved degeneracy.
+    """
+
+    labels: tuple[str, ...] = eqx.field(static=True)
+    pairs: tuple[tuple[str, str], ...] = eqx.field(static=True)
+    differences: Array
+    days: Array
+    whitening: Array
+    astrometric_error: Array
+
+    @classmethod
+    def build(cls, model: Model, delays: Delays | None) -> Self:
+        assert model.source.quasar is not None
+        labels = tuple(sorted(model.source.quasar.images))
+        arrays = np.zeros((0, len(labels))), np.zeros(0), np.zeros((0, 0))
+        if delays is not None:
+            arrays = (
+                delays.differences(labels),
+                delays.days,
+                np.linalg.inv(np.linalg.cholesky(delays.covariance)),
+            )
+        error = model.source.quasar.astrometric_error
+        return cls(labels, delays.pairs if delays else (), *map(jnp.asarray, (*arrays, error)))
+
+    @property
+    def block_sizes(self) -> dict[str, int]:
+        return {SOURCE_OFFSET: 2}
+
+    @property
+    def log_determinant(self) -> Array:
+        astrometry = (2 * len(self.labels) - 2) * jnp.log(2 * math.pi * self.astrometric_error**2)
+        return astrometry + jnp.sum(jnp.log(2 * math.pi / jnp.diag(self.whitening) ** 2))
+
+    def _solve(self, model: Model, blocks: Blocks) -> tuple[Array, Array, Array, Array]:
+        """The images' misses over their error, the source position, the magnifications and the delays."""
+        lens, (x, y) = model.tracer(), image_positions(model)
+        (a, b), (c, d) = jnp.moveaxis(lens.jacobian(x, y), 0, -1)
+        magnification = 1 / (a * d - b * c)
+        weight = jnp.tile(magnification, 2) / self.astrometric_error
+        first, second = jnp.concatenate([d, -c]) * weight, jnp.concatenate([-b, a]) * weight
+        beta_x, beta_y = lens.trace(x, y)
+        misses = first * jnp.tile(beta_x - beta_x[0], 2) + second * jnp.tile(beta_y - beta_y[0], 2)
+        # Least squares for the two coordinates, by Gram-Schmidt.
+        lean = first @ second / (first @ first)
+        second = second - lean * first
+        along, across = first @ misses / (first @ first), second @ misses / (second @ second)
+        misses = misses - along * first - across * second
+        along += blocks[SOURCE_OFFSET][0] / jnp.linalg.norm(first)
+        across += blocks[SOURCE_OFFSET][1] / jnp.linalg.norm(second)
+        source = jnp.stack([beta_x[0] + along - lean * across, beta_y[0] + across])
+        days = self.days
+        if self.pairs:
+            days = delay_days(self.differences @ lens.fermat_potential(x, y, *source), model.observed_ddt())
+        return misses, source, magnification, days
+
+    def residuals(self, model: Model, blocks: Blocks) -> Array:
+        misses, _, _, days = self._solve(model, blocks)
+        return jnp.concatenate([misses, self.whitening @ (days - self.days)])
+
+    def derived(self, model: Model, blocks: Blocks) -> Quantity:
+        _, source, magnifications, days = self._solve(model, blocks)
+        found = {("quasar.source.east", "arcsec"): -source[0], ("quasar.source.north", "arcsec"): source[1]}
+        for label, magnification in zip(self.labels, magnifications, strict=True):
+            found[f"quasar.images.{label}.magnification", ""] = magnification
+        for pair, delay in zip(self.pairs, days, strict=True):
+            found[f"delays.{'-'.join(pair)}", "days"] = delay
+        return found
