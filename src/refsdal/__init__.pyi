@@ -1,3 +1,10 @@
+from .counts.kappa_prior import read_kappa_prior as read_kappa_prior
+from .counts.matching import match_sight_lines as match_sight_lines
+from .counts.sight_lines import LightCone as LightCone
+from .counts.sight_lines import ObservedCounts as ObservedCounts
+from .counts.sight_lines import SightLineTable as SightLineTable
+from .counts.weights import Counting as Counting
+from .counts.weights import Measure as Measure
 from .errors import InputError as InputError
 from .imaging.image import Image as Image
 from .inference.parameters import Ref as Ref
@@ -31,3 +38,4 @@ from .radio.grid import RadioGrid as RadioGrid
 from .radio.observation import Observation as Observation
 from .radio.simulator import simulate_visibilities as simulate_visibilities
 from .radio.visibilities import Visibilities as Visibilities
+from .runs.counts import run_counts as run_counts

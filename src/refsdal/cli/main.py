@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from refsdal.cli.counts import counts, kappa
 from refsdal.cli.demo import demo
 from refsdal.cli.inspect import inspect
 from refsdal.errors import InputError
@@ -18,6 +19,8 @@ def describe() -> None:
     """Strong-lens models and the Hubble constant. Exit status: 0 done, 1 not converged, 2 bad input."""
 
 
+app.command()(counts)
+app.command()(kappa)
 app.command()(demo)
 app.command()(inspect)
 
