@@ -21,7 +21,7 @@ SIDE = 8.6  # degrees, which gives the 66 galaxies an aperture of the ACS fields
 
 
 def ours(galaxies, centers, magnitude):
-    field = Galaxies(unit_vectors(*galaxies), magnitude, np.zeros(0))
+    field = Galaxies(unit_vectors(*galaxies), magnitude, z=np.full(GALAXIES, np.nan))
     return field.count(unit_vectors(*centers), 0.0, RADIUS, np.arange(18.5, 25)).sum(axis=1)
 
 

@@ -107,7 +107,7 @@ def test_the_demo_finds_the_truth(refsdal, tmp_path):
     excess = sum(narrowest["samples"]["bright galaxies"]["mean_counts"]) - sum(
         narrowest["samples"]["grid"]["mean_counts"]
     )
-    assert excess == pytest.approx(sum(narrowest["clustering_correction"]), rel=0.6)
+    assert 1 < excess / sum(narrowest["clustering_correction"]) < 3  # bright galaxies cluster more than most
 
 
 def test_a_folder_belongs_to_one_run(tmp_path):

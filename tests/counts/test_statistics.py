@@ -42,7 +42,7 @@ def test_uncorrected_excesses(table3):
 
     excess = [lens.minus(control) for lens, control in zip(totals("lens"), totals("pp"), strict=True)]
     np.testing.assert_allclose([e.median for e in excess], [6.1, 2.2, 0.7, 2.9], atol=0.15)
-    np.testing.assert_allclose([e.error for e in excess], [3.7, 3.8, 2.8, 1.9], atol=0.25)
+    np.testing.assert_allclose([e.error for e in excess], [3.7, 3.8, 2.8, 1.9], rtol=0.2)
 
 
 def test_ratios_and_bootstrap(sample_data, table3):

@@ -1,18 +1,16 @@
 """A field: its selected galaxies and its footprint, and the counts in apertures on it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from refsdal.counts.catalogue import Reading, Sources, read_sources
 from refsdal.counts.detection import detect_sources
 from refsdal.counts.footprint import Footprint, Mask, read_mask
 from refsdal.counts.selection import Selection, completeness_limit, star_cut
-from refsdal.counts.sky import arc, chord, deproject, neighbours, search_tree
+from refsdal.counts.sky import arc, chord, deproject, neighbours, search_tree, sky_order
 from refsdal.counts.weights import Counting, Measure
 from refsdal.errors import InputError
 from refsdal.files.tables import read_table
@@ -21,34 +19,37 @@ _AREA_POINTS = 400
 _DEPTH_GRACE = 0.5  # magnitudes: about the error of a small field's completeness limit
 
 
-@dataclass
 class Galaxies:
-    directions: np.ndarray
-    magnitude: np.ndarray
-    z: np.ndarray
+    """The galaxies that count, indexed for searches."""
 
-    @cached_property
-    def tree(self) -> KDTree:
-        return search_tree(self.directions)
+    def __init__(self, directions: np.ndarray, magnitude: np.ndarray, z: np.ndarray) -> None:
+        order = sky_order(directions)
+        self.directions, self.magnitude, self.z = (v.take(order, axis=0) for v in (directions, magnitude, z))
+        self._tree = search_tree(self.directions)
 
     def count(self, centers: np.ndarray, inner: float, radius: float, edges: np.ndarray) -> np.ndarray:
         """The galaxies at inner < r <= radius, by aperture and by bin of magnitude."""
-        counts = np.empty((len(centers), len(edges) - 1), int)
-        for chunk, pairs in neighbours(self.tree, centers, chord(radius)):
-            pairs = pairs[pairs["v"] > chord(inner)]
-            cell = pairs["i"] * counts.shape[1] + np.searchsorted(
-                edges[1:-1], self.magnitude[pairs["j"]], "right"
+        bins = len(edges) - 1
+        counts = np.empty((len(centers), bins), int)
+        for rows, pairs in self._pairs(centers, radius):
+            cell = pairs["i"] * bins + np.searchsorted(edges[1:-1], self.magnitude[pairs["j"]], "right")
+            counts[rows] = np.bincount(cell[pairs["v"] > chord(inner)], minlength=len(rows) * bins).reshape(
+                -1, bins
             )
-            counts[chunk] = np.bincount(cell, minlength=counts[chunk].size).reshape(counts[chunk].shape)
         return counts
 
     def weigh(self, centers: np.ndarray, measure: Measure, counting: Counting) -> np.ndarray:
         totals = np.empty(len(centers))
-        for chunk, pairs in neighbours(self.tree, centers, chord(measure.radius)):
-            totals[chunk] = counting.totals(
-                measure, len(totals[chunk]), pairs["i"], arc(pairs["v"]), self.z[pairs["j"]]
+        for rows, pairs in self._pairs(centers, measure.radius):
+            totals[rows] = counting.totals(
+                measure, len(rows), pairs["i"], arc(pairs["v"]), self.z[pairs["j"]]
             )
         return totals
+
+    def _pairs(self, centers: np.ndarray, radius: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        order = sky_order(centers)
+        for chunk, pairs in neighbours(self._tree, centers[order], chord(radius)):
+            yield order[chunk], pairs
 
 
 @dataclass

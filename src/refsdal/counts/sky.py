@@ -13,9 +13,13 @@ _PAIRS_AT_ONCE = 1_000_000
 
 def unit_vectors(ra: np.ndarray | float, dec: np.ndarray | float) -> np.ndarray:
     """(n, 3) directions from degrees."""
-    ra, dec = np.deg2rad(ra), np.deg2rad(dec)
-    ring = np.cos(dec)
-    return np.column_stack([ring * np.cos(ra), ring * np.sin(ra), np.sin(dec)])
+    directions = np.empty((3, np.size(ra)))  # filled in place, since catalogues are large
+    x, y, z = directions
+    np.cos(np.deg2rad(ra, out=y), out=x)
+    np.sin(y, out=y)
+    directions[:2] *= np.cos(np.deg2rad(dec, out=z))
+    np.sin(z, out=z)
+    return directions.T
 
 
 def ra_dec(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,6 +62,17 @@ def chord(arcsec: float) -> float:
 def arc(chords: np.ndarray) -> np.ndarray:
     """The angles of chords, in arcseconds."""
     return 2 * np.arcsin(chords / 2) / ARCSEC
+
+
+def sky_order(directions: np.ndarray) -> np.ndarray:
+    """An order that keeps neighbours on the sky close in memory, which makes searches several times faster."""
+    cell = np.zeros(len(directions), np.uint16)
+    for axis in tangent_axes(directions[0]) if len(directions) else ():
+        offset = directions @ axis
+        offset -= offset.min()
+        offset *= 255.9 / (offset.max() + 1e-12)
+        cell = 256 * cell + offset.astype(np.uint16)
+    return np.argsort(cell, kind="stable")
 
 
 def search_tree(points: np.ndarray, period: float | None = None) -> KDTree:
