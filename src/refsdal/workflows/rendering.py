@@ -1,7 +1,8 @@
-"""A simulation's image, by brute force. It shares no sampling or PSF code with the fit, and so can test it."""
+"""A simulation's image, by brute force. It shares no sampling or PSF code with the fit, which it tests."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -86,7 +87,7 @@ class Renderer:
             for name in ("galaxies", "arcs")
         }
 
-    def points(self, x: np.ndarray, y: np.ndarray, fluxes: np.ndarray) -> np.ndarray:
+    def points(self, x: Any, y: Any, fluxes: Any) -> np.ndarray:
         rows, columns = np.indices(self.grid.shape)
         total = np.zeros(self.grid.shape)
         for column, row, flux in zip(*self.grid.to_pixel(x, y), fluxes, strict=True):

@@ -20,7 +20,7 @@ from refsdal.light.profiles import Sersic
 from refsdal.model.declaration import Galaxy, Model, Quasar
 from refsdal.model.delays import Delays
 from refsdal.workflows.rendering import Renderer, add_noise
-from refsdal.workflows.truth import draw_truth
+from refsdal.workflows.truth import draw_truth, first_center
 
 FAINTEST = 0.05  # the magnification below which an image is rendered but not listed
 RANGES = {
@@ -121,8 +121,7 @@ class Mock:
 
 
 def _place(galaxy: Galaxy) -> tuple[float, float]:
-    centres = (getattr(part, "center", None) for part in galaxy.parts("light", "mass").values())
-    x, y = next(filter(None, (galaxy.position, *centres)), Position()).xy
+    x, y = (galaxy.position or first_center(galaxy, "light", "mass")).xy
     return float(x), float(y)
 
 
@@ -163,7 +162,7 @@ def simulate(model: Model, settings: Simulation | None = None) -> Mock:
     points, pixels, delays = np.zeros(grid.shape), {}, None
     if settings.quasar_flux:
         source = _place(model.source)
-        images = Images(*map(np.asarray, find_images(model.tracer(), *source)))
+        images = find_images(model.tracer(), *source)
         listed = _listed(images, grid)
         scatter = 10 ** (0.4 * for_quasar.normal(0, settings.microlensing, len(images.x)))
         points = renderer.points(
@@ -186,8 +185,9 @@ def simulate(model: Model, settings: Simulation | None = None) -> Mock:
     known = not pixels if settings.psf_known is None else settings.psf_known
     image = Image(
         add_noise(np.sum(list(parts.values()), axis=0), *noise, settings.noise_correlation, for_noise),
-        np.ones(grid.shape, bool),
-        *(np.full(grid.shape, float(level)) for level in noise),
+        usable=np.ones(grid.shape, bool),
+        sigma=np.full(grid.shape, settings.sky_noise, float),
+        exposure=np.full(grid.shape, settings.exposure_time, float),
         grid=grid,
         psf=psf if known else None,
         unit="electron/s",

@@ -45,14 +45,20 @@ def _complete(model: Model) -> Model:
     return model
 
 
+def first_center(galaxy: Galaxy, *kinds: str) -> Position:
+    """The centre of the first of a galaxy's profiles of these kinds that has one, or else the origin."""
+    return next(
+        filter(None, (getattr(part, "center", None) for part in galaxy.parts(*kinds).values())), Position()
+    )
+
+
 @jax.jit
-def _bound(layout: Layout, u: np.ndarray) -> tuple[Model, dict[str, Any]]:
+def _bound(layout: Layout, u: jax.Array) -> tuple[Model, dict[str, Any]]:
     model, values = layout.bind(u), layout.values(u)
     for name, node in walk(model):
         if isinstance(node, Component):
             values |= {join(name, key): value for key, value in node.derived().items()}
-    centres = [part.center.xy for part in model.lens.parts("mass").values() if isinstance(part, Centered)]
-    values["theta_e_total"] = model.tracer().einstein_radius(next(iter(centres), (0.0, 0.0)), 1.0)
+    values["theta_e_total"] = model.tracer().einstein_radius(first_center(model.lens, "mass").xy, 1.0)
     if model.cosmology is not None:
         values |= {"ddt_model": model.observed_ddt(), "h0_model": model.cosmology.h0}
     elif model.has_redshifts:
