@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # Tests leave the user's cache alone.
+
 SAMPLE_DATA = Path(os.environ.get("REFSDAL_SAMPLE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 

@@ -6,6 +6,7 @@ import typer
 
 from refsdal.cli.counts import counts, kappa
 from refsdal.cli.demo import demo
+from refsdal.cli.fit import fit
 from refsdal.cli.inspect import inspect
 from refsdal.errors import InputError
 
@@ -19,6 +20,7 @@ def describe() -> None:
     """Strong-lens models and the Hubble constant. Exit status: 0 done, 1 not converged, 2 bad input."""
 
 
+app.command()(fit)
 app.command()(counts)
 app.command()(kappa)
 app.command()(demo)

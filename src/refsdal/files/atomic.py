@@ -22,3 +22,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def write_bytes(path: Path, contents: bytes) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(contents)

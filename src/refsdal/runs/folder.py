@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,17 @@ def fingerprint(settings: Mapping[str, Any], files: Iterable[Path] = ()) -> dict
             raise InputError(f"{path}: {error.strerror}; check the path") from None
     text = json.dumps(settings, sort_keys=True, default=str)
     return {"data": data.hexdigest(), "settings": hashlib.sha256(text.encode()).hexdigest()}
+
+
+def file_stems(names: Iterable[str]) -> dict[str, str]:
+    """A file name for each name, safe whatever that holds, and distinct even where case is ignored."""
+    stems: dict[str, str] = {}
+    for name in names:
+        stem = re.sub(r"[^\w+.-]", "_", name).lstrip(".")[:60] or "unnamed"
+        while stem.lower() in map(str.lower, stems.values()):
+            stem += "_"
+        stems[name] = stem
+    return stems
 
 
 @contextmanager

@@ -1,0 +1,135 @@
+"""A fit, from Python or from a configuration, and the run folder that it fills."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from refsdal.errors import InputError
+from refsdal.files.atomic import write_text
+from refsdal.files.toml import unknown_key
+from refsdal.model.declaration import Model
+from refsdal.radio.visibilities import Visibilities
+from refsdal.runs.compilation import cache_compiled_code
+from refsdal.runs.config import FitConfig, check_model, read_config
+from refsdal.runs.config_values import tree_name
+from refsdal.runs.folder import output_folder
+from refsdal.runs.gate import release
+from refsdal.runs.products import write_products
+from refsdal.runs.store import STORE, encoded, load, save
+from refsdal.runs.summary import origin_text, summary_text
+from refsdal.workflows.result import Result
+from refsdal.workflows.settings import FitSettings
+
+JOURNAL = "journal"
+REPORT = "report.html"
+SUMMARY = "summary.json"
+
+
+def fit(model: Model, data: Mapping[str, Any], out: Path | str | None = None, **settings: Any) -> Result:
+    """Fit a model to named data sets. The keywords are those of `FitSettings`.
+
+    With `out`, the fit fills that run folder. Called again, it resumes, or reads the finished result.
+    """
+    config = FitConfig(model, _checked_settings(model, data, settings))
+    if out is None:
+        return _released_fit(config, data, None)
+    digests, files = _describe(data)
+    with output_folder(Path(out), "fit", {"config": config.text(), "data": digests}, files) as folder:
+        return _fit_into(folder, config, data)
+
+
+def fit_config(path: Path | str, out: Path | str) -> Result:
+    """What `refsdal fit` does."""
+    config = dataclasses.replace(read_config(path), other={})
+    if not config.data_sets:
+        raise InputError(f'{path}: names no data; add a table [data.NAME] with image = "FILE.fits"')
+    data = config.load_data()
+    with output_folder(Path(out), "fit", {"config": config.text()}, config.input_files()) as folder:
+        return _fit_into(folder, config, data)
+
+
+def _checked_settings(model: Model, data: Mapping[str, Any], keywords: dict[str, Any]) -> FitSettings:
+    if not isinstance(model, Model):
+        raise InputError(f"model: is a {type(model).__name__}; give a refsdal.Model")
+    if not isinstance(data, Mapping) or not data:
+        raise InputError('data: give the data sets by name, as in {"acs": refsdal.Image.read("sci.fits")}')
+    for name, held in data.items():
+        if not (dataclasses.is_dataclass(held) or isinstance(held, Visibilities)):
+            raise InputError(
+                f"data.{name}: is a {type(held).__name__}; give an Image, Visibilities or Delays"
+            )
+    known = [field.name for field in dataclasses.fields(FitSettings)]
+    for key in keywords.keys() - known:
+        raise InputError(f"{key}: no such setting; {unknown_key(key, known)}")
+    variants = {tree_name(name): choices for name, choices in keywords.get("variants", {}).items()}
+    settings = FitSettings(**keywords | {"variants": variants})
+    check_model(model, settings, list(data))
+    return settings
+
+
+def _describe(data: Mapping[str, Any]) -> tuple[list[Any], list[Path]]:
+    """What tells these data from others: a description of what is in memory, and the files that are not."""
+    descriptions, files = [], []
+    for name, held in data.items():
+        if isinstance(held, Visibilities):
+            descriptions.append([name, held.options.model_dump(mode="json", exclude={"mask"})])
+            files += [*held.paths, *filter(None, [held.options.mask])]
+            continue
+        arrays: dict[str, np.ndarray] = {}
+        tree = json.dumps(encoded(held, arrays))
+        digests = [(part.shape, hashlib.sha256(part.tobytes()).hexdigest()) for part in arrays.values()]
+        descriptions.append([name, tree, digests])
+    return descriptions, files
+
+
+def _released_fit(config: FitConfig, data: Mapping[str, Any], journal: Path | None) -> Result:
+    from refsdal.workflows.fit import fit_model
+
+    cache_compiled_code()
+    return release(fit_model(config.model, data, config.settings, journal))
+
+
+def _fit_into(folder: Path, config: FitConfig, data: Mapping[str, Any]) -> Result:
+    """Each stage is skipped if its last file is there. The journal goes only once all of them are."""
+    journal = folder / JOURNAL
+    for scratch in folder.rglob(".partial-*"):  # of a run that was killed while it wrote
+        scratch.unlink()
+    if (folder / STORE).exists():
+        result = load(folder)
+    else:
+        try:
+            result = _released_fit(config, data, journal)
+        finally:
+            with suppress(OSError):  # A fit that failed before its first step has no claim on the folder.
+                journal.rmdir()
+        save(result, folder)
+    if not (folder / SUMMARY).exists():
+        _write_config(folder, dataclasses.replace(config, model=result.model))
+        write_products(result, folder)
+        write_text(folder / SUMMARY, summary_text(result))
+    if not (folder / REPORT).exists():
+        from refsdal.report.fit import fit_report
+
+        write_text(folder / REPORT, fit_report(result, folder.resolve().name, origin_text(result)))
+    shutil.rmtree(journal, ignore_errors=True)
+    return result
+
+
+def _write_config(folder: Path, config: FitConfig) -> None:
+    def from_folder(path: Path) -> str:
+        relative = (
+            path if path.is_absolute() else os.path.relpath((config.root / path).resolve(), folder.resolve())
+        )
+        return Path(relative).as_posix()
+
+    note = "Paths are relative to this file." if config.data_sets else "The data were given in Python."
+    heading = f"# The configuration of this run, with every default filled in. {note}\n\n"
+    write_text(folder / "config.toml", heading + config.text(from_folder))

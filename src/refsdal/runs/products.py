@@ -1,0 +1,69 @@
+"""A fit's maps as FITS files, one folder to an image."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from astropy.io import fits
+from astropy.wcs import WCS
+
+from refsdal.files.atomic import write_bytes
+from refsdal.imaging.grid import PixelGrid
+from refsdal.runs.folder import file_stems
+from refsdal.workflows.result import ImageProducts, Result
+
+
+def image_folders(result: Result) -> dict[str, str]:
+    return {name: f"images/{stem}" for name, stem in file_stems(result.images).items()}
+
+
+def write_products(result: Result, folder: Path) -> None:
+    for name, place in image_folders(result).items():
+        (folder / place).mkdir(parents=True, exist_ok=True)
+        _write_image(result.images[name], folder / place, fits.Header({"CONVERGE": result.converged}))
+
+
+def _write_image(image: ImageProducts, folder: Path, cards: fits.Header) -> None:
+    unit = image.unit
+    maps = {
+        "model": (image.model, unit),
+        "data": (image.data, unit),
+        "residual": (image.residual, ""),
+        "sigma": (image.sigma, unit),
+        "model_error": (image.model_error, unit),
+        "fitted": (image.fitted.astype(np.uint8), ""),
+    } | {part: (values, unit) for part, values in image.parts.items()}
+    _write_maps(folder / "model.fits", maps, image.grid.header() + cards)
+    for name, stem in file_stems(image.sources).items():
+        source = image.sources[name]
+        maps = {"brightness": (source.brightness, unit), "error": (source.error, unit)}
+        _write_maps(folder / f"light_{stem}.fits", maps, source.grid.header() + cards)
+    psf = image.psf
+    header = _psf_grid(image).header() + cards
+    header["OVERSAMP"] = psf.oversampling, "samples to a pixel; integrated over a pixel"
+    _write_maps(folder / "psf.fits", {"psf": (psf.values, ""), "error": (psf.error, "")}, header)
+
+
+def _psf_grid(image: ImageProducts) -> PixelGrid:
+    """The PSF's samples on the sky, for a point source at the origin."""
+    grid, (rows, columns) = image.grid, image.psf.values.shape
+    middle = (columns - 1) / 2, (rows - 1) / 2
+    wcs = grid.wcs and WCS(grid.header())
+    if wcs:
+        wcs.wcs.crpix = np.add(middle, 1)
+    return PixelGrid((rows, columns), grid.matrix / image.psf.oversampling, middle, wcs)
+
+
+def _write_maps(path: Path, maps: Mapping[str, tuple[np.ndarray, str]], header: fits.Header) -> None:
+    """The first map is the primary image, so that any viewer shows it."""
+    hdus = fits.HDUList()
+    for name, (values, unit) in maps.items():
+        hdu = (fits.ImageHDU if hdus else fits.PrimaryHDU)(np.asarray(values), header)
+        hdu.header["EXTNAME"] = name.upper()
+        if unit:
+            hdu.header["BUNIT"] = unit.encode("unicode_escape").decode()
+        hdus.append(hdu)
+    stream = io.BytesIO()
+    hdus.writeto(stream)
+    write_bytes(path, stream.getvalue())
