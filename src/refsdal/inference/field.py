@@ -44,3 +44,10 @@ class Field:
 
     def shifted(self, start: int) -> Self:
         return replace(self, index=self.index + start)
+
+    def banded(self, bands: np.ndarray) -> Self:
+        return replace(self, bands=bands, strengths=np.full(bands.max() + 1, self.strengths[0]))
+
+    def subset(self, kept: np.ndarray) -> Self:
+        """Of independent coefficients, those that `kept` marks."""
+        return replace(self, index=self.index[kept], root=self.root[kept][:, kept], bands=self.bands[kept])

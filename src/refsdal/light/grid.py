@@ -4,6 +4,8 @@ Source positions are first taken relative to the rays' own weighted centre and s
 prefers no source size. A radial stretch r (1 + r^2 / core^2)^(-3/8) then gives the place among the nodes.
 """
 
+import math
+from dataclasses import replace
 from typing import Self
 
 import equinox as eqx
@@ -31,9 +33,11 @@ class SourceGrid(eqx.Module):
     stride: int = eqx.field(static=True)
 
     @classmethod
-    def around(
-        cls, x: np.ndarray, y: np.ndarray, light: np.ndarray, seen: np.ndarray, size: int, stride: int
-    ) -> Self:
+    def blank(cls, rays: int, largest_size: int) -> Self:
+        stride = 4 * math.ceil((largest_size + 2 * MARGIN + 2) / 4)
+        return cls(jnp.full(rays, 1 / rays, float), jnp.ones(()), jnp.ones(()), stride)
+
+    def around(self, x: np.ndarray, y: np.ndarray, light: np.ndarray, seen: np.ndarray, size: int) -> Self:
         """`size` nodes across the `seen` rays, which land at (x, y) and carry this light."""
         weights = np.where(seen, light.clip(0), 0) ** 1.5
         weights /= weights.sum()
@@ -42,7 +46,7 @@ class SourceGrid(eqx.Module):
         core = 1.5 * np.quantile(radius, 0.5, weights=weights, method="inverted_cdf")
         reach = np.quantile(radius[seen], 0.995)
         zoom = (size - 1) / 2 / (reach * float(_squeeze(jnp.asarray(reach**2), core)))
-        return cls(jnp.asarray(weights), jnp.asarray(core), jnp.asarray(zoom), stride)
+        return replace(self, weights=jnp.asarray(weights), core=jnp.asarray(core), zoom=jnp.asarray(zoom))
 
     def frame(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
         """The centre and the spread of the rays."""
@@ -75,12 +79,3 @@ class SourceGrid(eqx.Module):
         weights = down.T[:, :, None] * across.T[:, None]
         parts = weights.ravel(), (first[:, None] + self._neighbours).ravel(), 16 * np.arange(len(first) + 1)
         return sparse.csr_array(parts, shape=(len(first), self.stride**2))
-
-    def node_radii_and_areas(self) -> tuple[Array, Array]:
-        """Each node's distance from the centre and the area of its cell, in units of the rays' spread."""
-        offsets = np.arange(self.stride) - self.stride // 2
-        table = self.core * np.sinh(np.linspace(0, 12, 600))
-        stretched = self.zoom * table * _squeeze(table**2, self.core)
-        radius = jnp.interp(np.hypot(offsets, offsets[:, None]).ravel(), stretched, table)
-        radial = 1 - 0.75 * radius**2 / (radius**2 + self.core**2)
-        return radius, 1 / (radial * (self.zoom * _squeeze(radius**2, self.core)) ** 2)

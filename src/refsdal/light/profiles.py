@@ -12,6 +12,7 @@ from refsdal.errors import InputError
 from refsdal.inference.parameters import Parameter, parameter, setting
 from refsdal.inference.priors import LogUniform, Normal, Uniform
 from refsdal.lensing.geometry import Elliptical, circularize
+from refsdal.lensing.profiles.composite import sersic_b
 
 
 class Scales(NamedTuple):
@@ -52,13 +53,8 @@ class Sersic(LightProfile):
     n: Parameter = parameter(Uniform(0.4, 8.0), bounds=(0.3, 12.0))
     flux: Parameter = parameter()
 
-    @property
-    def _b(self) -> Array:
-        """Ciotti & Bertin (1999): r_eff holds half of the light."""
-        return 2 * self.n - 1 / 3 + 4 / (405 * self.n) + 46 / (25515 * self.n**2)
-
     def _depth(self, radius_squared: Array) -> Array:
-        return self._b * jnp.exp(jnp.log(radius_squared / self.r_eff**2) / (2 * self.n))
+        return sersic_b(self.n) * jnp.exp(jnp.log(radius_squared / self.r_eff**2) / (2 * self.n))
 
     def pivots(self, scales: Scales) -> Array:
         # The harmonic mean stays inside a compact galaxy, where the profile cannot underflow.
@@ -71,7 +67,9 @@ class Sersic(LightProfile):
 
     def fluxes(self, scales: Scales) -> Array:
         log_ratio = (
-            self._depth(self.pivots(scales) ** 2) + gammaln(2 * self.n + 1) - 2 * self.n * jnp.log(self._b)
+            self._depth(self.pivots(scales) ** 2)
+            + gammaln(2 * self.n + 1)
+            - 2 * self.n * jnp.log(sersic_b(self.n))
         )
         return jnp.pi * self.r_eff**2 * jnp.exp(log_ratio)
 

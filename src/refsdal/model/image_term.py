@@ -148,11 +148,9 @@ class ImageTerm(Term):
     def log_determinant(self) -> Array:
         return self.whitener.log_determinant + self.count * np.log(2 * np.pi)
 
-    def mapping(self, model: Model, name: str) -> sparse.csr_array:
+    def mapping(self, name: str, stencil: tuple[Array, tuple, tuple]) -> sparse.csr_array:
         """The matrix L from a pixelated source's nodes to the rays."""
-        return sparse.diags_array(np.asarray(self.rays.weights)) @ self.grids[name].mapping(
-            _stencil(self, model, name)
-        )
+        return sparse.diags_array(np.asarray(self.rays.weights)) @ self.grids[name].mapping(stencil)
 
     def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
         """The sources' nodes use their sparse L, as L^T W L; everything else is differentiated."""
@@ -160,8 +158,8 @@ class ImageTerm(Term):
         others = {name: index for name, index in free.items() if name not in map(self.block, sources)}
         if not sources:
             return super().gram(layout, blocks, others)
-        model, blur = _model_and_blur(self, layout, blocks)
-        mappings = [self.mapping(model, name).tocsc()[:, free[self.block(name)]] for name in sources]
+        stencils, blur = _stencils_and_blur(self, layout, blocks)
+        mappings = [self.mapping(name, stencils[name]).tocsc()[:, free[self.block(name)]] for name in sources]
         nodes = sparse.hstack(mappings).T.tocsr()
         by_ray, count = nodes.tocsc(), nodes.shape[0]
         jacobian = self.jacobian(layout, blocks, others) if others else np.zeros((0, 0))
@@ -180,13 +178,11 @@ class ImageTerm(Term):
         return gram
 
 
-_stencil = jax.jit(ImageTerm.stencil, static_argnums=2)
-
-
 @jax.jit
-def _model_and_blur(term: ImageTerm, layout: Layout, blocks: Blocks) -> tuple[Model, Blur]:
+def _stencils_and_blur(term: ImageTerm, layout: Layout, blocks: Blocks) -> tuple[dict[str, tuple], Blur]:
     model = layout.bind(blocks[SCALARS])
-    return model, term.canvas.blur(term.shaped_psf(model, blocks))
+    stencils = {name: term.stencil(model, name) for name in term.grids}
+    return stencils, term.canvas.blur(term.shaped_psf(model, blocks))
 
 
 @jax.jit

@@ -1,6 +1,7 @@
 """The quasar's images must share one source, and arrive with the measured delays."""
 
 import math
+from dataclasses import replace
 from typing import Self
 
 import equinox as eqx
@@ -50,6 +51,12 @@ class QuasarTerm(Term):
             )
         error = model.source.quasar.astrometric_error
         return cls(labels, delays.pairs if delays else (), *map(jnp.asarray, (*arrays, error)))
+
+    def loosened(self, factor: float) -> Self:
+        """With all errors this many times larger."""
+        return replace(
+            self, astrometric_error=self.astrometric_error * factor, whitening=self.whitening / factor
+        )
 
     @property
     def block_sizes(self) -> dict[str, int]:

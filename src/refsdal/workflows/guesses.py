@@ -1,0 +1,95 @@
+"""Starting values from the data."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from refsdal.imaging.image import Image
+from refsdal.lensing.geometry import position_angle
+from refsdal.model.declaration import Model
+
+
+class Guess(NamedTuple):
+    """An isothermal ellipsoid with shear at the origin, and its source."""
+
+    theta_e: float
+    e1: float
+    e2: float
+    gamma1: float
+    gamma2: float
+    source_x: float
+    source_y: float
+    source_radius: float
+
+
+def guess_lens(points: np.ndarray, images: Mapping[str, Image]) -> list[Guess]:
+    """The likely lenses, best first: from the quasar's images at these (x, y), or else from the arcs."""
+    if len(points):
+        return [_from_points(*points.T, share) for share in (0.5, 0.0, 1.0)]
+    from refsdal.workflows.arc_search import search_arcs
+
+    found = search_arcs(next(iter(images.values())))
+    return [Guess(*(float(getattr(guess, key)) for key in Guess._fields)) for guess in found]
+
+
+def _from_points(x: np.ndarray, y: np.ndarray, share: float) -> Guess:
+    """The lens equation of an isothermal sphere with shear is linear in all five unknowns.
+
+    Ellipticity of size e acts much like a shear of -2 e / 3, and takes `share` of what that finds.
+    """
+    radius, one, zero = np.hypot(x, y), np.ones_like(x), np.zeros_like(x)
+    design = np.column_stack(
+        [np.r_[x / radius, y / radius], np.r_[x, -y], np.r_[y, x], np.r_[one, zero], np.r_[zero, one]]
+    )
+    ridge = 0.1 * radius.mean() * np.eye(5)[1:3]
+    theta_e, gamma1, gamma2, *source = np.linalg.lstsq(np.r_[design, ridge], np.r_[x, y, 0, 0])[0]
+    theta_e, shear = np.clip(theta_e, radius.min() / 2, radius.max()), np.array([gamma1, gamma2])
+    ellipticity = np.clip(-1.5 * share * shear, -0.3, 0.3)
+    return Guess(theta_e, *ellipticity, *(1 - share) * shear, *source, 0.15 * theta_e)
+
+
+def starting_values(
+    model: Model, places: Mapping[str, tuple[float, float]], guess: Guess
+) -> dict[str, float]:
+    """Values by dotted name, of which those of free parameters are used."""
+    values: dict[str, float] = {}
+    theta_e, size = guess.theta_e, np.hypot(guess.e1, guess.e2)
+    main = [
+        name
+        for name, galaxy, part in model.named_parts("mass")
+        if galaxy is model.lens and hasattr(part, "e1")
+    ]
+    for name, galaxy, _ in model.named_parts("mass", "shear", "light"):
+        wanted: dict[str, float]
+        if ".light" in name and model.is_lensed(galaxy):
+            wanted = {"r_eff": guess.source_radius, "n": 1.5}
+            if galaxy is model.source:
+                wanted |= {"center.east": -guess.source_x, "center.north": guess.source_y}
+        elif ".light" in name:
+            wanted = {"r_eff": theta_e * (0.8 if galaxy is model.lens else 0.1), "n": 3.0}
+        elif ".shear" in name:
+            wanted = {
+                "gamma1": guess.gamma1,
+                "gamma2": guess.gamma2,
+                "gamma": np.hypot(guess.gamma1, guess.gamma2),
+            }
+            wanted["angle"] = float(position_angle(guess.gamma1, guess.gamma2))  # type: ignore[arg-type]
+        elif name in main:
+            wanted = _profile_start(theta_e, 1 / len(main)) | {"e1": guess.e1, "e2": guess.e2}
+            wanted |= {"q": (1 - size) / (1 + size), "angle": float(position_angle(guess.e1, guess.e2))}  # type: ignore[arg-type]
+        else:
+            wanted = _profile_start(0.1 * theta_e, 1.0) | {"q": 0.85}
+        values |= {f"{name}.{key}": float(value) for key, value in wanted.items()}
+    return values
+
+
+def _profile_start(theta_e: float, share: float) -> dict[str, float]:
+    """Parameters with which each kind of profile deflects by about `share` of theta_e at that radius."""
+    shapes = {"core": 0.02 * theta_e, "r_eff": theta_e, "n": 4.0}
+    return shapes | {
+        "theta_e": share * theta_e,
+        "kappa_eff": 0.28 * share,
+        "kappa_0": share,
+        "kappa_s": 0.2 * share,
+    }

@@ -1,0 +1,144 @@
+"""The way to the mode: the outer and inner loops of Chen et al. (2016), with no one to steer them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import jax
+import numpy as np
+from scipy import ndimage
+
+from refsdal.imaging.detection import find_neighbours
+from refsdal.imaging.psf import ShapedPsf
+from refsdal.model.image_term import ImageTerm
+from refsdal.model.posterior import Posterior
+from refsdal.workflows import first_fit
+from refsdal.workflows.assembly import pixelated, size_limit
+from refsdal.workflows.journal import Journal
+from refsdal.workflows.pilot import Descent, Pilot
+from refsdal.workflows.psf_prior import correction_priors
+
+SAMPLED = r"^(?!.*\.first_psf\.)"  # The first PSF is frozen once its corrections are free.
+_SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
+_LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
+
+Sizes = Mapping[tuple[str, str], int]  # by image and source
+
+
+@jax.jit
+def shaped_psfs(posterior: Posterior, x: jax.Array) -> dict[str, ShapedPsf]:
+    model, blocks = posterior.bind(x)
+    return {t.name: t.shaped_psf(model, blocks) for t in posterior.terms.values() if isinstance(t, ImageTerm)}
+
+
+@dataclass
+class Search:
+    """`history` keeps the pilot after each pass of the PSF loop, for the report."""
+
+    journal: Journal
+    say: Callable[[str], None]
+    history: list[tuple[str, Pilot]] = field(default_factory=list)
+
+    def descend(self, pilot: Pilot, label: str) -> Descent:
+        descent = Descent.of(pilot, self.journal)
+        chi2 = ", ".join(f"{descent.end.chi2(name):.3f}" for name in pilot.problem.frames)
+        self.say(f"{label}: chi2 {chi2}" if chi2 else label)
+        return descent
+
+    def settle(self, pilot: Pilot, label: str, limit: int, update_noise: bool = True) -> Descent:
+        for _ in range(limit):
+            descent = self.descend(pilot, label)
+            if _is_settled(descent):
+                break
+            pilot = descent.with_noise_updated() if update_noise else descent.end
+        return descent
+
+    def find_mode(self, pilot: Pilot) -> tuple[Descent, Sizes]:
+        if not pilot.problem.frames:
+            return self.settle(first_fit.with_mass_from_quasar(pilot).freeing(""), "positions", 8), {}
+        self.say("light, with the arcs masked")
+        pilot = self._coarse(first_fit.fit_light(pilot, self.journal))
+        self.history.append(("first PSF", pilot))
+        sizes = _sizes(pilot)
+        priors = {
+            n: correction_priors(psf)
+            for n, psf in shaped_psfs(pilot.posterior, pilot.x).items()
+            if psf.psf.levels
+        }
+        pilot, grids = pilot.freeing(SAMPLED), max(map(len, priors.values()), default=0)
+        for done, levels in enumerate((1, 2, grids) if priors else (0, 0)):
+            for name, fields in priors.items():
+                block = pilot.term(name).block("psf")
+                for level, prior in enumerate(fields[:levels]):
+                    if f"{block}.{level}" not in pilot.fields:
+                        pilot = pilot.with_field(f"{block}.{level}", block, prior)
+            scale = 0.7 if priors and not done else 1.0
+            descent = self.descend(regridded(pilot, sizes, scale), f"pass {done + 1}")
+            pilot = descent.with_noise_updated()
+            self.history.append((f"{min(levels, grids)} of {grids} correction grids", pilot))
+        pilot = regridded(_without_idle_knots(pilot, descent), sizes)
+        descent = self.settle(pilot, "final passes", 5)
+        self.history.append(("final", descent.end))
+        return descent, sizes
+
+    def _coarse(self, light: Pilot) -> Pilot:
+        """Everything but the PSF's corrections, with a coarse source, from the guess with the best evidence."""
+        guesses = light.problem.guesses if light.problem.model.source.quasar is None else []
+        starts = [first_fit.with_guess(light, guess) for guess in guesses[:3]] or [light]
+        tries = []
+        for start in starts:
+            pilot = first_fit.with_coarse_sources(start)
+            pilot = Descent.of(pilot.freeing("^$"), self.journal, steps=3).end.freeing(r"^(?!.*\.slope$)")
+            tries.append(self.descend(self.descend(pilot, "first source").end, "first source"))
+        descent = max(tries, key=lambda tried: tried.log_evidence)
+        coarse = dict.fromkeys(_sizes(light), first_fit.COARSE_SIZE)
+        pilot = _without_neighbours(descent).freeing("")
+        return self.settle(regridded(pilot, coarse), "coarse source", 3).with_noise_updated()
+
+
+def _is_settled(descent: Descent) -> bool:
+    pixels = sum(frame.image.usable.sum() for frame in descent.start.problem.frames.values())
+    return 2 * descent.fall < max(_SETTLED * pixels, 0.1)
+
+
+def regridded(pilot: Pilot, sizes: Sizes, scale: float = 1.0) -> Pilot:
+    for (name, source), size in sizes.items():
+        pilot = pilot.regridded(name, source, round(scale * size))
+    return pilot
+
+
+def _sizes(pilot: Pilot) -> dict[tuple[str, str], int]:
+    """Nodes across each source: as declared, or about one node for two resolved patches of bright arc."""
+    sizes = {}
+    for name, frame in pilot.problem.frames.items():
+        bright = frame.image.usable & (pilot.views[name]["parts"]["arcs"] > 3 * pilot.noise(name))
+        patches = bright.sum() / max(1, frame.fwhm / 2) ** 2
+        for source, part in pixelated(pilot.problem.model).items():
+            sizes[name, source] = part.size or min(max(round(0.7 * np.sqrt(patches)), 40), size_limit(frame))
+    return sizes
+
+
+def _without_neighbours(descent: Descent) -> Pilot:
+    """Mask what the model leaves over, away from the lens, its arcs and the declared galaxies."""
+    pilot = descent.end
+    problem, theta_e = pilot.problem, pilot.problem.guesses[0].theta_e
+    for name, frame in problem.frames.items():
+        parts, sigma = descent.end.views[name]["parts"], descent.end.noise(name)
+        protected = ndimage.binary_dilation(parts["points"] + parts["galaxies"] > 10 * sigma, iterations=2)
+        protected |= frame.distance_from(0, 0) < 1.35 * theta_e
+        for place in (*problem.places.values(), *problem.points):
+            protected |= frame.distance_from(*place) < 0.4 * theta_e
+        residual = np.where(frame.image.usable, descent.end.residual(name) / sigma, 0)
+        pilot = pilot.masking(name, find_neighbours(residual, protected, threshold=8.0))
+    masked = Descent(replace(descent.start, problem=pilot.problem), descent.record)
+    return masked.with_noise_updated()
+
+
+def _without_idle_knots(pilot: Pilot, descent: Descent) -> Pilot:
+    """Fix at zero the PSF's knots that the data do not measure."""
+    x, fields = pilot.x.copy(), dict(pilot.fields)
+    for name, prior in pilot.fields.items():
+        if name.rpartition(".")[0].endswith(".psf"):
+            kept = descent.record["information"][prior.index] > _LEAST_INFORMATION
+            x[prior.index[~kept]] = 0
+            fields[name] = prior.subset(kept)
+    return replace(pilot, x=x, fields={name: prior for name, prior in fields.items() if len(prior.index)})

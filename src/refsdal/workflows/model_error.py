@@ -1,0 +1,44 @@
+"""The part of an image's residuals that its noise does not explain, measured and added to its variance.
+
+This extends the noise update of Chen et al. (2016). The added variance is
+(f_p points)^2 + (f_g galaxies)^2 + (f_a arcs)^2 + s light, with the four factors set by restricted maximum
+likelihood. They are zero for a model that fits to the noise.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import ndimage, optimize
+
+_OUTLIER = 4.5  # sigma
+
+
+def excess_variance(
+    residual: np.ndarray,
+    variance: np.ndarray,
+    spread: np.ndarray,
+    parts: Mapping[str, np.ndarray],
+    usable: np.ndarray,
+) -> np.ndarray:
+    """`variance` is that of the noise, and `spread` the share of each pixel's variance that the fit absorbs."""
+    points, galaxies, arcs = (np.abs(parts[key]) for key in ("points", "galaxies", "arcs"))
+    # A PSF's errors follow its envelope, and do not vanish in its dark rings.
+    points = np.maximum(points, ndimage.gaussian_filter(points, 1.0))
+    shapes = np.stack([points**2, galaxies**2, arcs**2, points + galaxies + arcs])
+    shapes /= np.max(shapes / variance, axis=(1, 2), keepdims=True).clip(1e-300)
+    freedom = 1 - ndimage.gaussian_filter(spread, 1.0).clip(0, 0.97)
+    squares, known, free, basis = residual[usable] ** 2, variance[usable], freedom[usable], shapes[:, usable]
+
+    def cost(log_factors: np.ndarray) -> tuple[float, np.ndarray]:
+        total = known + np.exp(log_factors) @ basis
+        ratio = squares / total
+        # Outliers count as if on a Student distribution's tail, so that a few do not set the factors.
+        tail = np.maximum(ratio / _OUTLIER**2, 1)
+        value = np.sum(ratio / tail + _OUTLIER**2 * np.log(tail) + free * np.log(total))
+        return value, np.exp(log_factors) * (basis @ ((free - ratio / tail) / total))
+
+    best = optimize.minimize(cost, np.zeros(4), jac=True, method="L-BFGS-B", bounds=[(-10, 20)] * 4)
+    needed = cost(np.full(4, -10.0))[0] - best.fun > 9  # a likelihood ratio of three sigma
+    excess = np.tensordot(np.exp(best.x) * needed, shapes, 1)
+    outliers = np.where(usable & (residual**2 > _OUTLIER**2 * (variance + excess)), residual**2, 0)
+    return excess + ndimage.maximum_filter(outliers, 3) / _OUTLIER**2 + outliers

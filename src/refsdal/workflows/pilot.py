@@ -1,0 +1,208 @@
+"""A fit on its way to the mode, and the moves that take it there. Each move returns a new pilot."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import jax
+import numpy as np
+from jax import Array
+from scipy import ndimage
+
+from refsdal.imaging.correlation import REACH, Whitener
+from refsdal.inference.field import Field
+from refsdal.inference.linear import LinearModel
+from refsdal.inference.optimize import descend
+from refsdal.inference.target import Target
+from refsdal.inference.threads import in_parallel
+from refsdal.light.regularization import source_prior
+from refsdal.model.image_term import ImageTerm
+from refsdal.model.posterior import Posterior
+from refsdal.model.term import SCALARS, Term
+from refsdal.workflows.assembly import pixelated
+from refsdal.workflows.completion import Problem
+from refsdal.workflows.journal import Journal
+from refsdal.workflows.model_error import excess_variance
+
+_SPREAD_DRAWS = 10
+
+
+@jax.jit
+def _views(posterior: Posterior, x: Array) -> dict[str, dict[str, Any]]:
+    model, blocks = posterior.bind(x)
+    return {
+        term.name: {
+            "parts": term.parts(model, blocks),
+            "light": term.lensed_light(model, blocks),
+            "stencils": {name: term.stencil(model, name) for name in term.grids},
+            "landings": {name: term.landing(model, model.galaxy(name)) for name in term.grids},
+        }
+        for term in posterior.terms.values()
+        if isinstance(term, ImageTerm)
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """The entries of x that `fields` cover are free. `excess` is each image's added variance."""
+
+    problem: Problem
+    posterior: Posterior
+    x: np.ndarray
+    fields: dict[str, Field] = field(default_factory=dict)
+    excess: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def target(self) -> Target:
+        ordered = sorted(self.fields.items(), key=lambda item: item[1].index[0])
+        return Target(self.posterior, dict(ordered), self.x)
+
+    @cached_property
+    def views(self) -> dict[str, dict[str, Any]]:
+        """For each image, its model's parts, and where its rays land with what light."""
+        return jax.device_get(_views(self.posterior, self.x))
+
+    def term(self, name: str) -> ImageTerm:
+        return self.posterior.terms[f"data.{name}"]  # type: ignore[return-value]
+
+    def residual(self, name: str) -> np.ndarray:
+        return self.problem.frames[name].image.pixels - sum(self.views[name]["parts"].values())
+
+    def noise(self, name: str) -> np.ndarray:
+        """The data's own sigma. The model sets the photon noise, since noisy pixels would bias it."""
+        parts = self.views[name]["parts"]
+        return np.sqrt(self.problem.frames[name].image.variance(sum(parts.values())))
+
+    def chi2(self, name: str) -> float:
+        """The mean squared residual against the data's own noise."""
+        return float(
+            np.mean((self.residual(name) / self.noise(name))[self.problem.frames[name].image.usable] ** 2)
+        )
+
+    def with_term(self, key: str, term: Term) -> Self:
+        return replace(self, posterior=Posterior(self.posterior.layout, {**self.posterior.terms, key: term}))
+
+    def with_values(self, block: str, values: np.ndarray) -> Self:
+        x = self.x.copy()
+        x[self.posterior.spans[block]] = values
+        return replace(self, x=x)
+
+    def with_field(self, name: str, block: str, prior: Field) -> Self:
+        return replace(self, fields=self.fields | {name: prior.shifted(self.posterior.spans[block].start)})
+
+    def freeing(self, pattern: str) -> Self:
+        """With those declared parameters free whose names match."""
+        index = np.flatnonzero([bool(re.search(pattern, name)) for name in self.posterior.layout.free_names])
+        rest = replace(self, fields={name: prior for name, prior in self.fields.items() if name != SCALARS})
+        return rest.with_field(SCALARS, SCALARS, Field.independent(index)) if len(index) else rest
+
+    def with_noise(self, name: str, sigma: np.ndarray, excess: np.ndarray) -> Self:
+        frame = self.problem.frames[name]
+        whitener = Whitener.build(sigma, frame.image.usable, frame.correlation, excess)
+        term = replace(
+            self.term(name), whitener=whitener, count=jax.numpy.asarray(float(frame.image.usable.sum()))
+        )
+        return replace(self.with_term(f"data.{name}", term), excess=self.excess | {name: excess})
+
+    def masking(self, name: str, pixels: np.ndarray) -> Self:
+        """Without these pixels, from the next change of the noise on."""
+        frame = self.problem.frames[name]
+        frame = replace(frame, image=replace(frame.image, usable=frame.image.usable & ~pixels))
+        return replace(self, problem=replace(self.problem, frames=self.problem.frames | {name: frame}))
+
+    def regridded(self, name: str, source: str, size: int, light: np.ndarray | None = None) -> Self:
+        """With a source's grid and prior laid out anew for its present light, or for this light along the rays."""
+        term, view = self.term(name), self.views[name]
+        weights = np.asarray(term.rays.weights)
+        light = view["light"][source] if light is None else light * weights
+        inside = np.hypot(term.rays.x, term.rays.y) <= self.problem.frames[name].radius
+        grid = term.grids[source].around(*view["landings"][source], light, inside & (weights > 0.5), size)
+        term = replace(term, grids=term.grids | {source: grid})
+        pilot = self.with_term(f"data.{name}", term)
+        mapping = term.mapping(source, pilot.views[name]["stencils"][source])
+        prior, coefficients = source_prior(
+            pixelated(self.problem.model)[source].regularization, mapping, light
+        )
+        block = term.block(source)
+        return pilot.with_values(block, coefficients).with_field(block, block, prior)
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """One Gauss-Newton expansion: the evidence sets the priors' strengths, and x moves downhill."""
+
+    start: Pilot
+    record: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, start: Pilot, journal: Journal, steps: int = 40) -> "Descent":
+        descent = cls(start)
+        object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps)))
+        return descent
+
+    @cached_property
+    def linear(self) -> LinearModel:
+        return LinearModel.about(self.start.target).tuned()
+
+    def _work(self, steps: int) -> dict[str, Any]:
+        target, fall = descend(self.linear, steps)
+        record: dict[str, Any] = {"x": target.x, "fall": fall}
+        record["log_evidence"] = self.linear.log_evidence(target.x[target.free])
+        record["information"] = np.zeros(len(target.x))
+        record["information"][target.free] = np.diag(self.linear.gram) / target.precision.diagonal()
+        record |= {f"strengths.{name}": prior.strengths for name, prior in target.fields.items()}
+        return record | {f"spread.{name}": spread for name, spread in self._spreads(target).items()}
+
+    def _spreads(self, target: Target) -> dict[str, np.ndarray]:
+        """The posterior variance of each model pixel, from linearised draws."""
+        white = np.random.default_rng(0).normal(size=(len(target.free), _SPREAD_DRAWS))
+        small = 1e-4
+        moves = np.r_[np.zeros((1, len(white))), small * self.linear.colour(white).T]
+
+        def images(move: np.ndarray) -> dict[str, np.ndarray]:
+            views = _views(self.start.posterior, target.filled(target.x[target.free] + move))
+            return {name: np.sum(list(view["parts"].values()), axis=0) for name, view in views.items()}
+
+        centre, *draws = in_parallel(images, moves)
+        return {
+            name: np.mean([((draw[name] - centre[name]) / small) ** 2 for draw in draws], 0)
+            for name in centre
+        }
+
+    @property
+    def fall(self) -> float:
+        """By how much minus the log-posterior fell."""
+        return float(self.record["fall"])
+
+    @property
+    def log_evidence(self) -> float:
+        return float(self.record["log_evidence"])
+
+    @cached_property
+    def end(self) -> Pilot:
+        fields = {
+            name: replace(f, strengths=self.record[f"strengths.{name}"])
+            for name, f in self.start.fields.items()
+        }
+        return replace(self.start, x=self.record["x"], fields=fields)
+
+    def with_noise_updated(self) -> Pilot:
+        pilot = end = self.end
+        for name, frame in end.problem.frames.items():
+            sigma = end.noise(name)
+            variance = sigma**2 * frame.correlation[REACH, REACH]
+            spread = self.record[f"spread.{name}"] / (variance + end.excess[name])
+            excess = excess_variance(
+                end.residual(name), variance, spread, end.views[name]["parts"], frame.image.usable
+            )
+            pilot = pilot.with_noise(name, sigma, excess)
+        return pilot
+
+
+def along_rays(pilot: Pilot, name: str, values: np.ndarray) -> np.ndarray:
+    """A map of an image, read at its rays."""
+    rays, grid = pilot.term(name).rays, pilot.problem.frames[name].image.grid
+    pixels = grid.to_pixel(np.asarray(rays.x), np.asarray(rays.y))
+    return ndimage.map_coordinates(values, pixels[::-1], order=1, mode="nearest")
