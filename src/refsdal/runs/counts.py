@@ -1,7 +1,6 @@
 """`refsdal counts`: from a configuration to a folder with the report, the numbers and each lens's prior."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from refsdal.files.atomic import write_text
 from refsdal.progress import console
 from refsdal.report.counts import doubts, write_report
 from refsdal.runs.counts_config import CountsConfig, input_files, load_fields, read_config
-from refsdal.runs.folder import FORMAT, output_folder
+from refsdal.runs.folder import FORMAT, file_stems, output_folder
 from refsdal.workflows.counts import LENSES, Comparison, CountAnalysis, compare_fields
 from refsdal.workflows.counts_kappa import LineOfSight, lines_of_sight
 
@@ -27,7 +26,7 @@ def run_counts(config_path: Path | str, out: Path | str) -> dict[str, Any]:
 
 
 def analyse_into(folder: Path, config: CountsConfig, root: Path) -> dict[str, Any]:
-    files = _prior_files(list(config.lenses))
+    files = {name: f"kappa/{stem}.csv" for name, stem in file_stems(config.lenses).items()}
     if config.kappa.sight_lines and len({lens.z_source for lens in config.lenses.values()} - {None}) > 1:
         raise InputError(
             "kappa.sight_lines: a table is for one source redshift; run each redshift on its own"
@@ -51,17 +50,6 @@ def analyse_into(folder: Path, config: CountsConfig, root: Path) -> dict[str, An
         console.print(f"warning: {remark}")
     console.print(f"The report is {folder / 'report.html'}")
     return summary
-
-
-def _prior_files(names: list[str]) -> dict[str, str]:
-    """A file for each lens, safe whatever its name holds, and distinct even where case is ignored."""
-    files: dict[str, str] = {}
-    for name in names:
-        stem = re.sub(r"[^\w+.-]", "_", name).lstrip(".")[:60] or "lens"
-        while f"kappa/{stem}.csv".lower() in map(str.lower, files.values()):
-            stem += "_"
-        files[name] = f"kappa/{stem}.csv"
-    return files
 
 
 def _summary(analysis: CountAnalysis, lines: list[LineOfSight], files: dict[str, str]) -> dict[str, Any]:
