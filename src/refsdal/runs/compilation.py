@@ -8,7 +8,8 @@ import platformdirs
 
 def cache_compiled_code() -> None:
     """Keep all compiled code in the user's cache, unless the user has set JAX's cache up, or off."""
-    if jax.config.jax_compilation_cache_dir is not None or not jax.config.jax_enable_compilation_cache:
+    chosen = jax.config.values
+    if chosen["jax_compilation_cache_dir"] is not None or not chosen["jax_enable_compilation_cache"]:
         return
     jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("refsdal") / "jax"))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:

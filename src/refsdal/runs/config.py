@@ -143,7 +143,7 @@ def _check_parts(model: Model, data_names: list[str]) -> None:
         if isinstance(node, dict):
             for label in node:
                 check_label(label, public_name(name))
-        elif isinstance(node, Pixel) and node.data not in (None, *data_names):
+        elif isinstance(node, Pixel) and node.data is not None and node.data not in data_names:
             remedy = unknown_key(node.data, data_names)
             raise InputError(f"{public_name(name)}.data: no data set is '{node.data}'; {remedy}")
         elif isinstance(node, Ref):

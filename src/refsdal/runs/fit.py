@@ -19,6 +19,8 @@ from refsdal.model.declaration import Model
 from refsdal.radio.visibilities import Visibilities
 from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.config import FitConfig, check_model, read_config
+from refsdal.runs.config_settings import settings_table
+from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import tree_name
 from refsdal.runs.folder import output_folder
 from refsdal.runs.gate import release
@@ -70,14 +72,15 @@ def _checked_settings(model: Model, data: Mapping[str, Any], keywords: dict[str,
     for key in keywords.keys() - known:
         raise InputError(f"{key}: no such setting; {unknown_key(key, known)}")
     variants = {tree_name(name): choices for name, choices in keywords.get("variants", {}).items()}
-    settings = FitSettings(**keywords | {"variants": variants})
+    settings = dataclasses.replace(FitSettings(**keywords), variants=variants)
     check_model(model, settings, list(data))
     return settings
 
 
 def _describe(data: Mapping[str, Any]) -> tuple[list[Any], list[Path]]:
     """What tells these data from others: a description of what is in memory, and the files that are not."""
-    descriptions, files = [], []
+    descriptions: list[Any] = []
+    files: list[Path] = []
     for name, held in data.items():
         if isinstance(held, Visibilities):
             descriptions.append([name, held.options.model_dump(mode="json", exclude={"mask"})])
@@ -112,7 +115,7 @@ def _fit_into(folder: Path, config: FitConfig, data: Mapping[str, Any]) -> Resul
                 journal.rmdir()
         save(result, folder)
     if not (folder / SUMMARY).exists():
-        _write_config(folder, dataclasses.replace(config, model=result.model))
+        _write_config(folder, config, result.model)
         write_products(result, folder)
         write_text(folder / SUMMARY, summary_text(result))
     if not (folder / REPORT).exists():
@@ -123,7 +126,7 @@ def _fit_into(folder: Path, config: FitConfig, data: Mapping[str, Any]) -> Resul
     return result
 
 
-def _write_config(folder: Path, config: FitConfig) -> None:
+def _write_config(folder: Path, config: FitConfig, filled: Model) -> None:
     def from_folder(path: Path) -> str:
         relative = (
             path if path.is_absolute() else os.path.relpath((config.root / path).resolve(), folder.resolve())
@@ -132,4 +135,6 @@ def _write_config(folder: Path, config: FitConfig) -> None:
 
     note = "Paths are relative to this file." if config.data_sets else "The data were given in Python."
     heading = f"# The configuration of this run, with every default filled in. {note}\n\n"
-    write_text(folder / "config.toml", heading + config.text(from_folder))
+    table = dataclasses.replace(config, model=filled, settings=FitSettings()).table(from_folder)
+    table |= settings_table(config.settings, config.model)  # The variants name parts of the declared model.
+    write_text(folder / "config.toml", heading + toml_text(table))
