@@ -3,11 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
-from lenstronomy.Data.imaging_data import ImageData
-from lenstronomy.Data.psf import PSF
-from lenstronomy.ImSim.image_model import ImageModel
 from lenstronomy.LensModel.lens_model import LensModel
-from lenstronomy.LightModel.light_model import LightModel
+from scipy.ndimage import gaussian_filter
 from scipy.special import j1
 
 import refsdal as rd
@@ -46,19 +43,14 @@ def mock():
     return simulate(MODEL, SETTINGS)
 
 
-def test_arcs_agree_with_lenstronomy(mock):
-    corner = -SCALE * (SIDE - 1) / 2
-    data = ImageData(
-        np.zeros((SIDE, SIDE)), ra_at_xy_0=corner, dec_at_xy_0=corner, transform_pix2angle=SCALE * np.eye(2)
-    )
-    light = LightModel(["SERSIC"])
-    host = {"amp": 1.0, "R_sersic": 0.15, "n_sersic": 1.0, "center_x": -0.04, "center_y": 0.06}
-    host["amp"] = 50.0 / light.total_flux([host])[0]
-    psf = PSF("PIXEL", kernel_point_source=GAUSSIAN / GAUSSIAN.sum(), point_source_supersampling_factor=5)
-    numerics = {"supersampling_factor": 5, "supersampling_convolution": True, "supersampling_kernel_size": 17}
-    peer = ImageModel(data, psf, LensModel(["EPL", "SHEAR"]), light, kwargs_numerics=numerics)
-    arcs = peer.image([MASS, SHEAR], [host])
-    assert np.abs(mock.parts["arcs"] - arcs).max() < 0.003 * arcs.max()
+def test_arcs_agree_with_lenstronomy_rays_blurred_and_binned(mock):
+    step = SCALE / 8
+    x, y = np.meshgrid(*[step * (np.arange(8 * (SIDE + 10)) - 4 * (SIDE + 10) + 0.5)] * 2)
+    beta_x, beta_y = LensModel(["EPL", "SHEAR"]).ray_shooting(x, y, [MASS, SHEAR])
+    length = 0.15 / 1.678347  # an exponential disc's scale length, from its half-light radius
+    sky = 50 * step**2 / (2 * np.pi * length**2) * np.exp(-np.hypot(beta_x + 0.04, beta_y - 0.06) / length)
+    binned = gaussian_filter(sky, SIGMA / step, truncate=6).reshape(SIDE + 10, 8, -1, 8).sum(axis=(1, 3))
+    np.testing.assert_allclose(mock.parts["arcs"], binned[5:-5, 5:-5], atol=1e-3 * binned.max())
 
 
 def test_the_galaxy_is_converged_at_its_centre(mock):
