@@ -3,7 +3,7 @@
     python benchmarks/counts_millennium.py DATA/counts
 
 The SLACS and J1206 references were conditioned on counts times the median weight, relative to the controls'
-median, so that is how they are matched here.
+median, so that is how they are matched here. The last lines show what B1608+656's median depends on.
 """
 
 import sys
@@ -12,13 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
+from refsdal.counts.cone.haloes import ConeSettings
 from refsdal.counts.matching import TooFewMatches, match_sight_lines
-from refsdal.counts.sight_lines import ObservedCounts
+from refsdal.counts.sight_lines import LightCone, ObservedCounts
 from refsdal.counts.weights import Counting, Measure
 from refsdal.files.tables import read_table
 from refsdal.progress import console
 
 B1608 = ObservedCounts(1.394, 66, 45, {Measure("count", 45): (2.0, 0)})
+B1608_PERCENTILES = (0.0576, 0.1026, 0.1864)
 J1206 = ObservedCounts(
     1.789,
     35 / 1.28,
@@ -50,10 +52,10 @@ def slacs(folder):
             )
 
 
-def compare(name, seen, reference):
+def compare(name, seen, reference, cone=None):
     """Print one line, and return the median's offset, the ratio of half-widths and the systematic error."""
     try:
-        found = match_sight_lines(seen).summary()
+        found = match_sight_lines(seen, cone).summary()
     except TooFewMatches:
         print(f"{name:28} refused: too few sight lines")
         return np.nan, np.nan, np.nan
@@ -76,10 +78,15 @@ def main():
     print(
         f"typical offset {np.nanmedian(offset):+.4f}, typical ratio of half-widths {np.nanmedian(width):.2f}"
     )
-    compare("B1608+656", B1608, (0.0576, 0.1026, 0.1864))
-    shallower = replace(B1608, control_count=42)
-    compare("B1608+656, 42 in a control", shallower, (0.0576, 0.1026, 0.1864))
     compare("J1206+4332", J1206, (-0.025, -0.004, 0.032))
+    compare("B1608+656", B1608, B1608_PERCENTILES)
+    compare(
+        "  Millennium's cosmology", B1608, B1608_PERCENTILES, LightCone(ConeSettings(cosmology="millennium"))
+    )
+    more_satellites = LightCone(ConeSettings(satellite_mass_ratio=17 / 1.25), (8,))
+    compare("  25% more satellites", B1608, B1608_PERCENTILES, more_satellites)
+    for count in (50, 33):  # the paper's controls down to about 24.5 and 24 AB
+        compare(f"  {count} galaxies in a control", replace(B1608, control_count=count), B1608_PERCENTILES)
 
 
 if __name__ == "__main__":

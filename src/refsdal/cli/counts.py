@@ -38,6 +38,10 @@ def kappa(
     ] = None,
     shear: Annotated[str | None, typer.Option(metavar="GAMMA[+-ERROR]", help="The external shear.")] = None,
     inner_radius: Annotated[float, typer.Option(help="Galaxies within this radius were not counted.")] = 2.5,
+    empty_center: Annotated[
+        bool,
+        typer.Option("--empty-center", help="The lens model holds every galaxy within the inner radius."),
+    ] = False,
     median: Annotated[
         bool,
         typer.Option(
@@ -75,7 +79,13 @@ def kappa(
     z_limit = z_source if foreground or any(measure.needs_redshifts for measure in ratios) else None
     counting = Counting(inner_radius, "median" if median else "mean", z_limit)
     seen = ObservedCounts(
-        z_source, control_count, radius, ratios, counting, _with_error(shear, "--shear") if shear else None
+        z_source,
+        control_count,
+        radius,
+        ratios,
+        counting,
+        _with_error(shear, "--shear") if shear else None,
+        empty_center,
     )
     with progress_bar("Matching sight lines"):
         prior = match_sight_lines(seen, SightLineTable(sight_lines) if sight_lines else None)

@@ -23,7 +23,11 @@ _GROUP_SIDE = 240.0  # arcsec: sight lines this close may see the same group or 
 
 @dataclass(frozen=True)
 class ObservedCounts:
-    """What is known of one line of sight. Ratios and the shear's amplitude are (value, error)."""
+    """What is known of one line of sight. Ratios and the shear's amplitude are (value, error).
+
+    `empty_center` says that the lens model holds every galaxy within the inner radius, so that only sight
+    lines with none there may match.
+    """
 
     z_source: float
     control_count: float  # the controls' count in an aperture of `radius`, which sets the depth
@@ -31,6 +35,7 @@ class ObservedCounts:
     ratios: Mapping[Measure, tuple[float, float]]
     counting: Counting = field(default_factory=Counting)
     shear: tuple[float, float] | None = None
+    empty_center: bool = False
 
     def __post_init__(self) -> None:
         if not (0 < self.z_source < np.inf and 1 <= self.control_count < np.inf):
@@ -78,17 +83,18 @@ class LightCone:
             if not (last := patch_path(self.settings, total - 1)).exists():
                 console.print(f"Making the light cone up to {total} patches. It is kept in {last.parent}")
             parts += [self._trace(seed, seen) for seed in range(len(parts), total)]
-            kappa, shear, counts, group = map(np.concatenate, zip(*parts, strict=True))
-            yield SightLines(kappa, shear, _ratios(counts, seen), group)
+            kappa, shear, counts, group, empty = map(np.concatenate, zip(*parts, strict=True))
+            kept = empty if seen.empty_center else slice(None)
+            yield SightLines(kappa[kept], shear[kept], _ratios(counts, seen)[kept], group[kept])
 
     def _trace(self, seed: int, seen: ObservedCounts) -> tuple[np.ndarray, ...]:
         density = seen.control_count / (np.pi * (seen.radius**2 - seen.counting.inner_radius**2))
-        counts, clear = _count(self.settings, seed, density, tuple(seen.ratios), seen.counting)
+        counts, empty = _count(self.settings, seed, density, tuple(seen.ratios), seen.counting)
         kappa, *shear = load_patch(self.settings, seed).lensing_to(seen.z_source)
         across = round(self.settings.side / _GROUP_SIDE)
         column, row = (_grid(self.settings) / self.settings.side * across).astype(int).T
         group = (seed * across + row) * across + column
-        return kappa[clear], np.hypot(*shear)[clear], counts[clear], group[clear]
+        return kappa, np.hypot(*shear), counts, group, empty
 
 
 def _grid(settings: ConeSettings) -> np.ndarray:
@@ -101,7 +107,7 @@ def _count(
     settings: ConeSettings, seed: int, density: float, measures: tuple[Measure, ...], counting: Counting
 ) -> tuple[np.ndarray, np.ndarray]:
     """Every sight line's measures, among the brightest galaxies down to `density` per square arcsecond,
-    and whether its inner circle is empty: a galaxy there would be part of the lens model."""
+    and whether its inner circle is empty."""
     patch = load_patch(settings, seed)
     scatter = np.random.default_rng(seed).normal(0, _PHOTOMETRIC_REDSHIFT_ERROR, len(patch.z))
     z = np.abs(patch.z + (1 + patch.z) * scatter)
@@ -114,13 +120,13 @@ def _count(
         )
     chosen = eligible[:wanted]
     tree, z = search_tree((patch.position[chosen] + 0.5) * (settings.side / 65536), settings.side), z[chosen]
-    counts, clear = np.empty((settings.rays**2, len(measures)), np.float32), np.ones(settings.rays**2, bool)
+    counts, empty = np.empty((settings.rays**2, len(measures)), np.float32), np.ones(settings.rays**2, bool)
     for chunk, pairs in neighbours(tree, _grid(settings), max(measure.radius for measure in measures)):
         aperture, r, redshift = pairs["i"].copy(), pairs["v"].copy(), z[pairs["j"]]
-        clear[chunk.start + aperture[r <= counting.inner_radius]] = False
+        empty[chunk.start + aperture[r <= counting.inner_radius]] = False
         for column, measure in enumerate(measures):
             counts[chunk, column] = counting.totals(measure, chunk.stop - chunk.start, aperture, r, redshift)
-    return counts, clear
+    return counts, empty
 
 
 @dataclass(frozen=True)
@@ -133,6 +139,10 @@ class SightLineTable:
     path: Path
 
     def sight_lines(self, seen: ObservedCounts) -> Iterator[SightLines]:
+        if seen.empty_center:
+            raise InputError(
+                f"{self.path}: a table does not say which centres are empty; leave that option out"
+            )
         table = read_table(self.path)
         columns = [table.numbers("kappa", "kappa_ext")]
         if not seen.shear:

@@ -36,6 +36,7 @@ placement = "bright"
 
 [kappa]
 match = ["count", "inv_r"]
+empty_center = true            # no galaxy lies within 2.5" of these sight lines
 """
 
 

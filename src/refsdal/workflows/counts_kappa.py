@@ -24,6 +24,7 @@ class Matching(Section):
     match: list[str] = ["count"]  # noqa: RUF012 (pydantic copies defaults)
     statistic: Statistic = "mean"
     foreground: bool = False  # count only galaxies in front of the source; redshift weights imply it
+    empty_center: bool = False  # the lens model holds every galaxy within the inner radius
 
     def measures(self, radii: list[float]) -> list[Measure]:
         measures = list(dict.fromkeys(Measure.parse(text, radii[0]) for text in self.match))
@@ -82,7 +83,13 @@ def lines_of_sight(
             if lens.z_source:
                 wanted = {measure: ratios[measure] for measure in matched}
                 seen = ObservedCounts(
-                    lens.z_source, control(plain, counting)[0], plain.radius, wanted, counting, lens.shear
+                    lens.z_source,
+                    control(plain, counting)[0],
+                    plain.radius,
+                    wanted,
+                    counting,
+                    lens.shear,
+                    matching.empty_center,
                 )
                 try:
                     line.prior = match_sight_lines(seen, simulation)

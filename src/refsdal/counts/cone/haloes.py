@@ -22,14 +22,15 @@ _CONCENTRATION_SCATTER = 0.11  # dex
 
 @dataclass(frozen=True)
 class ConeSettings:
-    """All that decides a patch's content, apart from its seed. The cosmology is Planck 2018."""
+    """All that decides a patch's content, apart from its seed."""
 
     side: float = 7200.0  # arcsec
     rays: int = 256  # sight lines along a side
     z_max: float = 4.0
     max_density: float = 80.0  # galaxies per square arcminute, brightest first
     satellite_mass_ratio: float = 17.0  # a halo this many times a galaxy's own has one satellite as bright
-    sigma8: float = 0.8102
+    cosmology: str = "planck18"  # one of colossus's names
+    sigma8: float | None = None  # left out, the cosmology's
 
     @property
     def radians(self) -> float:
@@ -40,8 +41,9 @@ class ConeSettings:
 def current_cosmology(settings: ConeSettings) -> Iterator[colossus_cosmology.Cosmology]:
     """Set colossus's global cosmology for the block, with its pickled cache turned off."""
     earlier = colossus_cosmology.current_cosmo
+    changes = {"sigma8": settings.sigma8} if settings.sigma8 else {}
     try:
-        yield colossus_cosmology.setCosmology("planck18", sigma8=settings.sigma8, persistence="")
+        yield colossus_cosmology.setCosmology(settings.cosmology, persistence="", **changes)
     finally:
         colossus_cosmology.setCurrent(earlier)
 
