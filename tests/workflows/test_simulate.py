@@ -54,7 +54,7 @@ def test_arcs_agree_with_lenstronomy_rays_blurred_and_binned(mock):
 
 
 def test_the_galaxy_is_converged_at_its_centre(mock):
-    finer = simulate(MODEL, replace(SETTINGS, oversampling=8)).parts["galaxies"]
+    finer = simulate(MODEL, replace(SETTINGS, oversampling=7)).parts["galaxies"]
     assert np.abs(mock.parts["galaxies"] - finer).max() < 1e-3 * finer.max()
     assert 0.9 * 500 < finer.sum() < 500
 

@@ -23,9 +23,13 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
+def page_text(template: str, /, **context: Any) -> str:
+    """The page `templates/<template>`, which extends `base.html`."""
+    return _TEMPLATES.get_template(template).render(version=version("refsdal"), **context)
+
+
 def render(template: str, path: Path, /, **context: Any) -> None:
-    """Write the page `templates/<template>`, which extends `base.html`, to `path`."""
-    write_text(path, _TEMPLATES.get_template(template).render(version=version("refsdal"), **context))
+    write_text(path, page_text(template, **context))
 
 
 @contextmanager

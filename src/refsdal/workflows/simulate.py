@@ -30,7 +30,7 @@ RANGES = {
     "sky_noise": (1e-12, 1e12),
     "exposure_time": (1e-3, 1e9),
     "noise_correlation": (0.0, 0.6),
-    "oversampling": (4, 9),
+    "oversampling": (4, 7),
     "quasar_flux": (0.0, 1e9),
     "microlensing": (0.0, 2.0),
     "delay_error": (1e-6, 1e3),

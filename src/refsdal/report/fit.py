@@ -1,0 +1,67 @@
+"""The page of a fit."""
+
+from typing import Any
+
+from refsdal.inference.diagnostics import MAX_R_HAT, MIN_ESS
+from refsdal.report import fit_images, posterior
+from refsdal.report.numbers import headline, interval, rounded
+from refsdal.report.page import embed, page_text, plain_text
+from refsdal.report.sky import lens_diagram
+from refsdal.workflows.result import ImageProducts, Result
+
+
+def _embedded(pictures: fit_images.Pictures) -> list[tuple[str, str]]:
+    return [(caption, embed(figure)) for caption, figure in pictures]
+
+
+def _image_section(result: Result, image: ImageProducts) -> dict[str, Any]:
+    middle = len(image.correlation) // 2
+    neighbours = image.correlation[[middle, middle - 1], [middle - 1, middle]].mean() if middle else 0.0
+    return {
+        "products": image,
+        "variance": image.correlation[middle, middle],
+        "correlation": neighbours / image.correlation[middle, middle],
+        "maps": _embedded(fit_images.model_maps(result, image)),
+        "psf": _embedded(fit_images.psf_maps(image)),
+        "steps": embed(fit_images.psf_steps(image)) if image.psf.steps else None,
+    }
+
+
+def _lens_picture(result: Result) -> str | None:
+    """Where no image shows the critical curves, a diagram does."""
+    if result.images or not result.critical_curves:
+        return None
+    images, source = (fit_images.places(result, prefix) for prefix in ("quasar.images.", "quasar.source"))
+    return embed(lens_diagram(result.critical_curves, result.caustics, images, source))
+
+
+def fit_report(result: Result, title: str, origin_text: str = "") -> str:
+    """A self-contained HTML page. `origin_text` says where east = north = 0 lies."""
+    found, main = result.parameters, headline(result.parameters)
+    plotted = posterior.plottable([result], main)
+    varying = [name for name in found if name in result.draws and found[name].sigma > 0]
+    slowest = min(varying, key=lambda name: found[name].ess, default=None)
+    worst = max(varying, key=lambda name: found[name].r_hat, default=None)
+    traced = dict.fromkeys(filter(None, [*plotted[: posterior.MAX_PARAMETERS - 2], slowest, worst]))
+    with plain_text():
+        pictures = {
+            "images": {name: _image_section(result, image) for name, image in result.images.items()},
+            "diagram": _lens_picture(result),
+            "corner": embed(posterior.corner_plot({title: result}, plotted), 100) if plotted else None,
+            "traces": {name: embed(posterior.trace(result, name)) for name in traced},
+        }
+    return page_text(
+        "fit.html",
+        result=result,
+        title=title,
+        origin=origin_text,
+        main=main,
+        slowest=slowest,
+        worst=worst,
+        causes=list(dict.fromkeys(cause for name in main for cause in result.error_budget.get(name, {}))),
+        interval=interval,
+        rounded=rounded,
+        MAX_R_HAT=MAX_R_HAT,
+        MIN_ESS=MIN_ESS,
+        **pictures,
+    )
