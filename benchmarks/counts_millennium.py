@@ -13,8 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from refsdal.counts.cone.haloes import ConeSettings
-from refsdal.counts.matching import TooFewMatches, match_sight_lines
-from refsdal.counts.sight_lines import LightCone, ObservedCounts
+from refsdal.counts.matching import match_sight_lines
+from refsdal.counts.observed import BeyondSimulation, ObservedCounts
+from refsdal.counts.sight_lines import LightCone
 from refsdal.counts.weights import Counting, Measure
 from refsdal.files.tables import read_table
 from refsdal.progress import console
@@ -56,7 +57,7 @@ def compare(name, seen, reference, cone=None):
     """Print one line, and return the median's offset, the ratio of half-widths and the systematic error."""
     try:
         found = match_sight_lines(seen, cone).summary()
-    except TooFewMatches:
+    except BeyondSimulation:
         print(f"{name:28} refused: too few sight lines")
         return np.nan, np.nan, np.nan
     width, expected = (found["upper"] - found["lower"]) / 2, (reference[2] - reference[0]) / 2

@@ -1,4 +1,4 @@
-"""How far the prior's median moves with the light cone's uncertain inputs, against the stated systematic error.
+"""How far the prior's median moves with the light cone's uncertain inputs, against the stated error.
 
     python benchmarks/counts_systematic.py
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from refsdal.counts.cone.haloes import ConeSettings
 from refsdal.counts.matching import match_sight_lines
-from refsdal.counts.sight_lines import LightCone, ObservedCounts
+from refsdal.counts.observed import ObservedCounts
+from refsdal.counts.sight_lines import LightCone
 from refsdal.counts.weights import Measure
 from refsdal.progress import console
 

@@ -1,7 +1,7 @@
 from .counts.kappa_prior import read_kappa_prior as read_kappa_prior
 from .counts.matching import match_sight_lines as match_sight_lines
+from .counts.observed import ObservedCounts as ObservedCounts
 from .counts.sight_lines import LightCone as LightCone
-from .counts.sight_lines import ObservedCounts as ObservedCounts
 from .counts.sight_lines import SightLineTable as SightLineTable
 from .counts.weights import Counting as Counting
 from .counts.weights import Measure as Measure

@@ -3,9 +3,9 @@ import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from refsdal.counts.catalogue import Reading
 from refsdal.counts.detection import detect, detect_sources
 from refsdal.counts.selection import completeness_limit
+from refsdal.counts.settings import Reading
 from refsdal.counts.sky import arc, search_tree, unit_vectors
 from refsdal.files.fits import read_fits_image
 from refsdal.files.tables import read_table

@@ -8,9 +8,9 @@ from astropy.io import fits
 from astropy.table import Table
 
 from refsdal.counts.apertures import on_grid, overlap
-from refsdal.counts.catalogue import Reading
 from refsdal.counts.field import read_field
-from refsdal.counts.selection import Selection, completeness_limit, star_cut
+from refsdal.counts.selection import completeness_limit, star_cut
+from refsdal.counts.settings import Reading, Selection
 from refsdal.counts.sky import deproject, unit_vectors
 from refsdal.counts.weights import Counting, Measure
 from refsdal.errors import InputError
@@ -128,7 +128,7 @@ def test_faulty_catalogues_are_named(mock_catalogue, field_of):
     for lost, message in (("dec", "no column for dec"), ("mag", "no column for magnitude")):
         with pytest.raises(InputError, match=message):
             field_of({name: values for name, values in columns.items() if name != lost})
-    with pytest.raises(InputError, match="no column for fwhm.*min_fwhm = 0"):
+    with pytest.raises(InputError, match=r"no column for fwhm.*min_fwhm = 0"):
         field_of(columns, reading=Reading(system="ab"))
     with pytest.raises(InputError, match="complete only to magnitude 23"):
         field_of(columns | {"mag": columns["mag"] - 2})

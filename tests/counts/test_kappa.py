@@ -7,8 +7,9 @@ import pytest
 from astropy.table import Table
 
 from refsdal.counts.kappa_prior import read_kappa_prior
-from refsdal.counts.matching import TooFewMatches, match_sight_lines
-from refsdal.counts.sight_lines import ObservedCounts, SightLineTable
+from refsdal.counts.matching import match_sight_lines
+from refsdal.counts.observed import BeyondSimulation, ObservedCounts
+from refsdal.counts.sight_lines import SightLineTable
 from refsdal.counts.weights import Counting, Measure
 from refsdal.errors import InputError
 from refsdal.files.tables import read_table
@@ -50,7 +51,7 @@ def test_matching_gives_the_conditional_distribution(gaussian_table, ratios, she
 
 @pytest.mark.parametrize("ratios", [{COUNT: (1.5, 0)}, {COUNT: (5.0, 0)}, {COUNT: (1.2, 0), INV_R: (0.9, 0)}])
 def test_nothing_is_extrapolated(gaussian_table, ratios):
-    with pytest.raises(TooFewMatches, match="too few simulated sight lines"):
+    with pytest.raises(BeyondSimulation, match="too few simulated sight lines"):
         match_sight_lines(ObservedCounts(1.4, 66, 45, ratios), gaussian_table)
 
 

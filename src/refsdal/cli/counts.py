@@ -15,6 +15,9 @@ def counts(
     out: Annotated[Path, typer.Option(help="The folder for the report, the numbers and the priors.")],
 ) -> None:
     """Compare galaxy counts around lenses with those in control fields."""
+    from refsdal.runs.counts_config import read_config
+
+    read_config(config)  # a fault is named before the slow imports
     from refsdal.runs.counts import run_counts
 
     if not run_counts(config, out)["complete"]:
@@ -63,8 +66,7 @@ def kappa(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Turn galaxy counts into a prior on the external convergence."""
-    from refsdal.counts.matching import match_sight_lines
-    from refsdal.counts.sight_lines import ObservedCounts, SightLineTable
+    from refsdal.counts.observed import ObservedCounts
     from refsdal.counts.weights import Counting, Measure
     from refsdal.progress import progress_bar
 
@@ -88,6 +90,9 @@ def kappa(
         empty_center,
     )
     with progress_bar("Matching sight lines"):
+        from refsdal.counts.matching import match_sight_lines
+        from refsdal.counts.sight_lines import SightLineTable
+
         prior = match_sight_lines(seen, SightLineTable(sight_lines) if sight_lines else None)
     found = prior.summary()
     typer.echo(

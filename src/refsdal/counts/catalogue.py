@@ -1,20 +1,16 @@
 """The sources of one field, from a catalogue."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-import astropy.units as u
 import numpy as np
-from astropy.coordinates import Angle
 from astropy.wcs import WCS
-from pydantic import PositiveFloat
 
+from refsdal.counts.angles import read_angles
+from refsdal.counts.settings import Reading
 from refsdal.counts.sky import deproject, project, ra_dec, unit_vectors
 from refsdal.errors import InputError
 from refsdal.files.tables import Table
-from refsdal.files.toml import Section
 
 _RA = ("ALPHA_J2000", "ALPHAWIN_J2000", "X_WORLD", "XWIN_WORLD", "RA", "RAJ2000", "RA_ICRS", "RA_DEG")
 _DEC = (
@@ -43,22 +39,6 @@ _MAX_FIELD_RADIUS = 20.0  # degrees
 _MASK_SIDE = 8000  # pixels, for a field that has none of its own
 
 
-class Range(Section):
-    min: float | None = None
-    max: float | None = None
-
-
-class Reading(Section):
-    """How to read a field's file."""
-
-    system: Literal["ab", "vega"]
-    pixel_scale: PositiveFloat | None = None  # arcsec
-    columns: dict[Literal["ra", "dec", "magnitude", "redshift", "fwhm", "a", "b", "x", "y"], str] = {}  # noqa: RUF012
-    keep: dict[str, Range] = {}  # noqa: RUF012 (pydantic copies defaults)
-    min_fwhm: float | None = None  # arcsec; left out, 0.13 or just above the stellar locus
-    zero_point: float | None = None  # of an image
-
-
 @dataclass
 class Sources:
     """Every detection in a field, stars and artefacts included. What is not known is NaN."""
@@ -74,41 +54,6 @@ class Sources:
     has_pixels: bool  # whether the WCS leads to the pixels of the field's own image
     on_sky: bool  # otherwise the directions are invented, around RA = Dec = 0
     blank: np.ndarray | None = None  # the pixels that hold no data
-
-
-def parse_angles(cells: np.ndarray | str, is_ra: bool) -> np.ndarray:
-    """Degrees from sexagesimal text, in which right ascension is in hours."""
-    with warnings.catch_warnings(action="ignore"):
-        return Angle(np.array(cells, dtype=object).tolist(), u.hourangle if is_ra else u.deg).deg
-
-
-def read_angles(table: Table, name: str, is_ra: bool) -> np.ndarray:
-    """A column of positions in degrees, from decimal or sexagesimal values."""
-    try:
-        degrees = table.numbers(name) * {"rad": 180 / np.pi, "h": 15, "hourangle": 15, "hours": 15}.get(
-            table.unit(name), 1
-        )
-    except InputError:
-        degrees = np.array(
-            [_sexagesimal(table, row, cell, is_ra) for row, cell in enumerate(table.text(name))]
-        )
-    if (faulty := ~(np.abs(degrees) <= (360 if is_ra else 90))).any():
-        raise InputError(
-            f"{table.where(int(faulty.argmax()))}: {name} is missing or no angle on the sky; correct it"
-        )
-    return degrees
-
-
-def _sexagesimal(table: Table, row: int, cell: str, is_ra: bool) -> float:
-    try:
-        if any(mark in cell for mark in ": hd°"):
-            return float(parse_angles(cell, is_ra))
-    except (ValueError, u.UnitsError):
-        pass
-    form = "hh:mm:ss.s" if is_ra else "dd:mm:ss"
-    raise InputError(
-        f"{table.where(row)}: '{cell}' is no position; write the whole column as degrees or as {form}"
-    )
 
 
 def read_sources(table: Table, reading: Reading) -> Sources:

@@ -6,7 +6,8 @@ import numpy as np
 import sep
 from scipy.ndimage import map_coordinates
 
-from refsdal.counts.catalogue import Reading, Sources, fit_wcs, invented_directions, pixel_size
+from refsdal.counts.catalogue import Sources, fit_wcs, invented_directions, pixel_size
+from refsdal.counts.settings import Reading
 from refsdal.counts.sky import pixel_directions
 from refsdal.errors import InputError
 from refsdal.files.fits import read_fits_image, read_wcs

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from refsdal.counts.catalogue import Reading, Sources, read_sources
+from refsdal.counts.catalogue import Sources, read_sources
 from refsdal.counts.detection import detect_sources
 from refsdal.counts.footprint import Footprint, Mask, read_mask
-from refsdal.counts.selection import Selection, completeness_limit, star_cut
+from refsdal.counts.selection import completeness_limit, star_cut
+from refsdal.counts.settings import Reading, Selection
 from refsdal.counts.sky import arc, chord, deproject, neighbours, search_tree, sky_order
 from refsdal.counts.weights import Counting, Measure
 from refsdal.errors import InputError

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from refsdal.counts.kappa_prior import KappaPrior, percentiles
-from refsdal.counts.sight_lines import LightCone, ObservedCounts, SightLines, SightLineTable
-from refsdal.errors import InputError
+from refsdal.counts.kappa_samples import KappaPrior, percentiles
+from refsdal.counts.observed import BeyondSimulation, ObservedCounts
+from refsdal.counts.sight_lines import LightCone, SightLines, SightLineTable
 
 ENOUGH, FEWEST = 300, 30  # independent matches: at which to stop looking, and below which to refuse
 _TOLERANCES = (0.1, 0.2, 0.3)  # of the scatter among random sight lines
@@ -15,10 +15,6 @@ _REACH = 4.0  # no sight line counts from beyond this many tolerances
 # The model's error on the median, as fractions of the median's distance from that of random sight lines
 # and of the half-width. benchmarks/counts_systematic.py measures what these must cover.
 SHIFT_ERROR, WIDTH_ERROR = 0.2, 0.2
-
-
-class TooFewMatches(InputError):
-    """The observation lies where the simulation has too few sight lines to say anything."""
 
 
 @dataclass
@@ -40,7 +36,7 @@ def match_sight_lines(
     if match.independent >= FEWEST:
         return _prior(lines, match)
     wanted = ", ".join(f"{measure} = {ratio:.3g}" for measure, (ratio, _) in seen.ratios.items())
-    raise TooFewMatches(
+    raise BeyondSimulation(
         f"too few simulated sight lines match {wanted}{' and the shear' if seen.shear else ''}: "
         f"{match.independent:.0f} independent ones among {len(lines.kappa):,}, and {FEWEST} are needed; "
         "match fewer quantities, give a larger table of sight lines, or put the cluster in the lens model"

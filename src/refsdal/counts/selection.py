@@ -1,45 +1,11 @@
 """Which sources count as galaxies (Fassnacht et al. 2011, section 2.3), and how deep they are complete."""
 
-from typing import Literal, Self
-
 import numpy as np
-import pydantic
 from scipy.stats import binom
-
-from refsdal.files.toml import Section
 
 HST_STAR_FWHM = 0.13  # arcsec: the paper's cut, 1.3 times the width of a star in ACS images
 _ABOVE_LOCUS = 1.3
 _STEP = 0.25  # magnitudes
-
-
-class Selection(Section):
-    """The magnitudes to count, in bins of 1 that end at `faint`, and the cut against diffraction spikes."""
-
-    bright: float = 18.5
-    faint: float = 24.5
-    system: Literal["ab", "vega"] = "vega"
-    ab_minus_vega: float = 0.42  # of F814W
-    min_axis_ratio: float = 0.12
-
-    @pydantic.model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if not 0 < self.faint - self.bright <= 15:
-            raise ValueError("faint must be a larger magnitude than bright, by at most 15")
-        return self
-
-    @property
-    def edges(self) -> np.ndarray:
-        whole = self.faint - np.arange(np.ceil(self.faint - self.bright - 1e-9))
-        return np.append(whole, self.bright)[::-1]
-
-    @property
-    def centers(self) -> np.ndarray:
-        return (self.edges[1:] + self.edges[:-1]) / 2
-
-    def shift(self, source: str, target: str) -> float:
-        """What to add to a magnitude in one system to have it in another."""
-        return self.ab_minus_vega * ((target == "ab") - (source == "ab"))
 
 
 def stellar_locus(fwhm: np.ndarray) -> float | None:

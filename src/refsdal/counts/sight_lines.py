@@ -1,6 +1,6 @@
 """Simulated sight lines with their count ratios, convergence and shear: from the light cone or a table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +9,7 @@ import numpy as np
 
 from refsdal.counts.cone.haloes import ConeSettings
 from refsdal.counts.cone.patches import load_patch, patch_path
+from refsdal.counts.observed import BeyondSimulation, ObservedCounts
 from refsdal.counts.sky import neighbours, search_tree
 from refsdal.counts.weights import Counting, Measure
 from refsdal.errors import InputError
@@ -19,38 +20,6 @@ MAX_RADIUS = 240.0  # arcsec
 MIN_Z_SOURCE = 0.1
 _PHOTOMETRIC_REDSHIFT_ERROR = 0.06  # over 1 + z
 _GROUP_SIDE = 240.0  # arcsec: sight lines this close may see the same group or cluster
-
-
-@dataclass(frozen=True)
-class ObservedCounts:
-    """What is known of one line of sight. Ratios and the shear's amplitude are (value, error).
-
-    `empty_center` says that the lens model holds every galaxy within the inner radius, so that only sight
-    lines with none there may match.
-    """
-
-    z_source: float
-    control_count: float  # the controls' count in an aperture of `radius`, which sets the depth
-    radius: float
-    ratios: Mapping[Measure, tuple[float, float]]
-    counting: Counting = field(default_factory=Counting)
-    shear: tuple[float, float] | None = None
-    empty_center: bool = False
-
-    def __post_init__(self) -> None:
-        if not (0 < self.z_source < np.inf and 1 <= self.control_count < np.inf):
-            raise InputError("the source's redshift must be positive, and the control count at least 1")
-        if not all(
-            0 <= self.counting.inner_radius < r for r in (self.radius, *(m.radius for m in self.ratios))
-        ):
-            raise InputError(
-                f"each radius must exceed the inner radius, {self.counting.inner_radius:g} arcsec"
-            )
-        for name, pair in {**self.ratios, "shear": self.shear or (0, 0)}.items():
-            if not all(0 <= number < np.inf for number in pair):
-                raise InputError(f"{name}: {pair[0]:g} +- {pair[1]:g}; give finite numbers, not negative")
-        if self.counting.z_limit is None and any(measure.needs_redshifts for measure in self.ratios):
-            raise InputError("a redshift weight counts only galaxies in front of the source; set z_limit")
 
 
 @dataclass
@@ -70,12 +39,12 @@ class LightCone:
 
     def sight_lines(self, seen: ObservedCounts) -> Iterator[SightLines]:
         if not MIN_Z_SOURCE <= seen.z_source <= self.settings.z_max:
-            raise InputError(
+            raise BeyondSimulation(
                 f"the light cone covers sources at z = {MIN_Z_SOURCE:g} to {self.settings.z_max:g}, "
                 f"not {seen.z_source:g}; give a table of sight lines"
             )
         if not all(r <= MAX_RADIUS for r in (seen.radius, *(measure.radius for measure in seen.ratios))):
-            raise InputError(
+            raise BeyondSimulation(
                 f"the light cone serves apertures up to {MAX_RADIUS:g} arcsec; give a smaller one"
             )
         parts: list[tuple[np.ndarray, ...]] = []
@@ -114,7 +83,7 @@ def _count(
     eligible = np.flatnonzero(z <= (counting.z_limit or np.inf))
     wanted = round(density * settings.side**2)
     if wanted > len(eligible):
-        raise InputError(
+        raise BeyondSimulation(
             f"the control count means {density * 3600:.0f} galaxies per square arcminute, and the light cone "
             f"has {len(eligible) / (settings.side / 60) ** 2:.0f}; count to a brighter magnitude"
         )

@@ -65,7 +65,7 @@ def arc(chords: np.ndarray) -> np.ndarray:
 
 
 def sky_order(directions: np.ndarray) -> np.ndarray:
-    """An order that keeps neighbours on the sky close in memory, which makes searches several times faster."""
+    """An order that keeps neighbours on the sky close in memory, which makes searches much faster."""
     cell = np.zeros(len(directions), np.uint16)
     for axis in tangent_axes(directions[0]) if len(directions) else ():
         offset = directions @ axis

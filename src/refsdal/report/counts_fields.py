@@ -5,7 +5,7 @@ from matplotlib.collections import EllipseCollection
 from matplotlib.figure import Figure
 
 from refsdal.counts.field import Field
-from refsdal.counts.kappa_prior import KappaPrior, percentiles
+from refsdal.counts.kappa_samples import KappaPrior, percentiles
 from refsdal.counts.sky import deproject, project
 from refsdal.report.counts_figures import panels, with_legend
 from refsdal.workflows.counts import LENSES, CountAnalysis

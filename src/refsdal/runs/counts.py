@@ -8,11 +8,11 @@ import tomli_w
 
 from refsdal.counts.sight_lines import LightCone, SightLineTable
 from refsdal.counts.statistics import h0_bias
-from refsdal.errors import InputError
 from refsdal.files.atomic import write_text
 from refsdal.progress import console
 from refsdal.report.counts import doubts, write_report
-from refsdal.runs.counts_config import CountsConfig, input_files, load_fields, read_config
+from refsdal.runs.counts_config import CountsConfig, read_config
+from refsdal.runs.counts_inputs import input_files, load_fields
 from refsdal.runs.folder import FORMAT, file_stems, output_folder
 from refsdal.workflows.counts import LENSES, Comparison, CountAnalysis, compare_fields
 from refsdal.workflows.counts_kappa import LineOfSight, lines_of_sight
@@ -27,10 +27,6 @@ def run_counts(config_path: Path | str, out: Path | str) -> dict[str, Any]:
 
 def analyse_into(folder: Path, config: CountsConfig, root: Path) -> dict[str, Any]:
     files = {name: f"kappa/{stem}.csv" for name, stem in file_stems(config.lenses).items()}
-    if config.kappa.sight_lines and len({lens.z_source for lens in config.lenses.values()} - {None}) > 1:
-        raise InputError(
-            "kappa.sight_lines: a table is for one source redshift; run each redshift on its own"
-        )
     analysis = compare_fields(*load_fields(config, root), config.selection, config.apertures)
     simulation = SightLineTable(root / config.kappa.sight_lines) if config.kappa.sight_lines else LightCone()
     lines = lines_of_sight(analysis, config.kappa, simulation)

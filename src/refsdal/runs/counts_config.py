@@ -1,23 +1,15 @@
-"""The configuration of `refsdal counts`, and the fields that it names."""
+"""The configuration of `refsdal counts`."""
 
 import glob
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pydantic
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from refsdal.counts.catalogue import Reading, parse_angles, read_angles
-from refsdal.counts.field import Field, read_field
-from refsdal.counts.selection import Selection
-from refsdal.counts.sky import pixel_directions, unit_vectors
+from refsdal.counts.settings import Apertures, Matching, Placement, Reading, Selection
 from refsdal.errors import InputError
-from refsdal.files.fits import split_extension
-from refsdal.files.tables import read_table
 from refsdal.files.toml import Section, read_toml, validate
-from refsdal.workflows.counts_kappa import Matching
-from refsdal.workflows.counts_samples import Apertures, Control, LensField, Placement
 
 
 class FieldFiles(Reading):
@@ -51,8 +43,11 @@ class LensEntry(FieldFiles):
     @pydantic.field_validator("ra", "dec", mode="before")
     @classmethod
     def _degrees(cls, angle: Any, info: pydantic.ValidationInfo) -> Any:
-        is_sexagesimal = isinstance(angle, str) and any(mark in angle.strip() for mark in ": hd°")
-        return float(parse_angles(angle, info.field_name == "ra")) if is_sexagesimal else angle
+        if not (isinstance(angle, str) and any(mark in angle.strip() for mark in ": hd°")):
+            return angle
+        from refsdal.counts.angles import parse_angles
+
+        return float(parse_angles(angle, info.field_name == "ra"))
 
     @pydantic.model_validator(mode="after")
     def _one_position(self) -> Self:
@@ -88,7 +83,11 @@ def read_config(path: Path) -> CountsConfig:
             f"{path}: write fields, lenses and controls as [fields], [lenses.NAME], [controls.NAME]"
         )
     validate(FieldFiles, {"system": "ab", **shared, "catalogue": "any"}, f"{path}: fields")
-    listed = _listed_lenses(path.parent, raw["lens_table"]) if isinstance(raw.get("lens_table"), str) else {}
+    listed = {}
+    if isinstance(raw.get("lens_table"), str):
+        from refsdal.runs.counts_lenses import listed_lenses
+
+        listed = listed_lenses(path.parent, raw["lens_table"])
 
     def filled(entry: Any, *defaults: dict[str, Any]) -> Any:
         entry = {"catalogue": entry} if isinstance(entry, str) else entry
@@ -106,31 +105,13 @@ def read_config(path: Path) -> CountsConfig:
             control["fields"] = [filled(entry) for entry in entries]
     config = validate(CountsConfig, raw, path)
     config.kappa.measures(config.apertures.radii)
+    if config.kappa.sight_lines and len({lens.z_source for lens in config.lenses.values()} - {None}) > 1:
+        raise InputError(
+            f"{path}: kappa.sight_lines: a table is for one source redshift; run each redshift on its own"
+        )
     for name, control in config.controls.items():
         control.fields = _expanded(control.fields, path, name)
     return config
-
-
-def _listed_lenses(root: Path, name: str) -> dict[str, dict[str, Any]]:
-    """Lenses from a table, whose paths are relative to the table."""
-    table = read_table(root / name)
-    columns: dict[str, list[Any]] = {
-        "ra": read_angles(table, table.require("ra", "ra_deg"), True).tolist(),
-        "dec": read_angles(table, table.require("dec", "dec_deg"), False).tolist(),
-    }
-    for key, names in {"catalogue": ("catalogue", "catalog", "file"), "mask": ("mask",)}.items():
-        if key == "catalogue" or table.find(*names):
-            columns[key] = [str(Path(name).parent / cell) if cell else None for cell in table.text(*names)]
-    if found := table.find("z_source", "z_s"):
-        columns["z_source"] = [None if np.isnan(z) else z for z in table.numbers(found).tolist()]
-    lenses: dict[str, dict[str, Any]] = {}
-    for row, lens in enumerate(table.text("name", "lens").tolist()):
-        if not lens or lens in lenses:
-            raise InputError(
-                f"{table.where(row)}: the name '{lens}' is empty or used twice; give each lens its own"
-            )
-        lenses[lens] = {key: cells[row] for key, cells in columns.items() if cells[row] is not None}
-    return lenses
 
 
 def _expanded(entries: list[FieldFiles], config: Path, control: str) -> list[FieldFiles]:
@@ -146,53 +127,3 @@ def _expanded(entries: list[FieldFiles], config: Path, control: str) -> list[Fie
                 f"{config}: controls.{control}: no file matches '{entry.catalogue}'; check the path"
             )
     return list(expanded.values())
-
-
-def input_files(config: CountsConfig, root: Path) -> list[Path]:
-    entries = [
-        *config.lenses.values(),
-        *(entry for control in config.controls.values() for entry in control.fields),
-    ]
-    names = [name for entry in entries for name in (entry.catalogue, entry.image, entry.weight, *entry.mask)]
-    return [
-        split_extension(root / name)[0] for name in dict.fromkeys([*names, config.kappa.sight_lines]) if name
-    ]
-
-
-def load_fields(config: CountsConfig, root: Path) -> tuple[list[LensField], list[Control]]:
-    """Read every field once, however many lenses and controls use it."""
-    loaded: dict[str, Field] = {}
-
-    def field(entry: FieldFiles) -> Field:
-        key = entry.model_dump_json(include=set(FieldFiles.model_fields))
-        if key not in loaded:
-            path, masks = root / str(entry.catalogue or entry.image), [root / mask for mask in entry.mask]
-            weight = root / entry.weight if entry.weight else None
-            loaded[key] = read_field(
-                path, entry, config.selection, masks, is_image=bool(entry.image), weight=weight
-            )
-        return loaded[key]
-
-    lenses = [
-        LensField(
-            name,
-            field(entry),
-            _direction(name, entry, field(entry)),
-            entry.z_source,
-            entry.shear,
-            entry.cluster,
-        )
-        for name, entry in config.lenses.items()
-    ]
-    return lenses, [
-        Control(name, list(map(field, entry.fields)), entry) for name, entry in config.controls.items()
-    ]
-
-
-def _direction(name: str, entry: LensEntry, field: Field) -> np.ndarray:
-    if entry.pixel and field.sources.has_pixels:
-        return pixel_directions(field.sources.wcs, np.array([entry.pixel]))
-    if entry.ra is not None and entry.dec is not None and field.sources.on_sky:
-        return unit_vectors(entry.ra, entry.dec)
-    lacking, other = ("pixels", "ra and dec") if entry.pixel else ("sky positions", "pixel = [x, y]")
-    raise InputError(f"lenses.{name}: {field.sources.path.name} has no {lacking}; give the lens's {other}")

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from refsdal.counts.selection import Selection
+from refsdal.counts.settings import Apertures, Selection
 from refsdal.counts.statistics import (
     Bootstrap,
     bootstrap,
@@ -19,7 +19,6 @@ from refsdal.counts.underlying import Interval, Underlying, fit_underlying
 from refsdal.errors import InputError
 from refsdal.progress import progress_bar
 from refsdal.workflows.counts_samples import (
-    Apertures,
     Control,
     LensField,
     Sample,

@@ -6,33 +6,19 @@ from functools import cache, partial
 import numpy as np
 
 from refsdal.counts.field import Field
-from refsdal.counts.kappa_prior import KappaPrior
-from refsdal.counts.matching import TooFewMatches, match_sight_lines
-from refsdal.counts.sight_lines import LightCone, ObservedCounts, SightLineTable
+from refsdal.counts.kappa_samples import KappaPrior
+from refsdal.counts.matching import match_sight_lines
+from refsdal.counts.observed import BeyondSimulation, ObservedCounts
+from refsdal.counts.settings import Matching
+from refsdal.counts.sight_lines import LightCone, SightLineTable
 from refsdal.counts.statistics import mean_error
-from refsdal.counts.weights import WEIGHTS, Counting, Measure, Statistic
+from refsdal.counts.weights import WEIGHTS, Counting, Measure
 from refsdal.errors import InputError
-from refsdal.files.toml import Section
 from refsdal.progress import progress_bar
 from refsdal.workflows.counts import CountAnalysis
 from refsdal.workflows.counts_samples import LensField
 
 _MEDIAN_INEFFICIENCY = 1.25  # the error of a median over that of a mean
-
-
-class Matching(Section):
-    match: list[str] = ["count"]  # noqa: RUF012 (pydantic copies defaults)
-    statistic: Statistic = "mean"
-    foreground: bool = False  # count only galaxies in front of the source; redshift weights imply it
-    empty_center: bool = False  # the lens model holds every galaxy within the inner radius
-
-    def measures(self, radii: list[float]) -> list[Measure]:
-        measures = list(dict.fromkeys(Measure.parse(text, radii[0]) for text in self.match))
-        if not measures or any(measure.radius not in radii for measure in measures):
-            raise InputError(
-                "kappa.match: name at least one count, and list each one's radius in apertures.radii"
-            )
-        return measures
 
 
 @dataclass
@@ -93,7 +79,7 @@ def lines_of_sight(
                 )
                 try:
                     line.prior = match_sight_lines(seen, simulation)
-                except TooFewMatches as refusal:
+                except BeyondSimulation as refusal:
                     line.refusal = str(refusal)
             lines.append(line)
             update(advance=1)

@@ -2,43 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
-import pydantic
-from pydantic import NonNegativeFloat, PositiveFloat
 
 from refsdal.counts.apertures import at_random, on_bright_galaxies, on_grid, overlap
 from refsdal.counts.field import Field
+from refsdal.counts.settings import Apertures, Placement
 from refsdal.counts.sky import arc, project, search_tree
 from refsdal.counts.weights import Measure
 from refsdal.errors import InputError
-from refsdal.files.toml import Section
 
 _GROUP_SIDE = 600.0  # arcsec: apertures in one such square share their large-scale structure
 _FEWEST_APERTURES = 3
-
-
-class Apertures(Section):
-    """Radii and distances are in arcseconds."""
-
-    radii: list[PositiveFloat] = pydantic.Field([45.0, 31.8, 22.5, 15.9], min_length=1, max_length=8)
-    inner_radius: NonNegativeFloat = 2.5
-    min_coverage: float = pydantic.Field(0.75, gt=0, le=1)
-    lens_clearance: NonNegativeFloat = 60.0  # control apertures keep this far from every lens
-
-    @pydantic.model_validator(mode="after")
-    def _rings(self) -> "Apertures":
-        if min(self.radii) <= self.inner_radius:
-            raise ValueError("every radius must exceed inner_radius")
-        self.radii = sorted(set(self.radii), reverse=True)
-        return self
-
-
-class Placement(Section):
-    placement: Literal["grid", "random", "bright"] = "grid"
-    number: int = pydantic.Field(2000, gt=0, le=1_000_000)  # of random centres, before any are dropped
-    brighter_than: float = 20.5
 
 
 @dataclass
