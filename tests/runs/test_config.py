@@ -182,6 +182,7 @@ QUAD = "quasar.images = { A = [1, 2], B = [3, 4], C = [5, 6] }\n"
         ('galaxies."a.b".z = 1', "galaxies: 'a.b' cannot be a name"),
         ('[data]\nimage = "a.fits"', "data.image: each data set needs a name"),
         ('data.a.psf = "p.fits"', "data.a: give the file as one of image and visibilities"),
+        ('data.a.image = ""', 'data.a.image: is ""; give a file'),
         ('data.a.imag = "a.fits"', "data.a.imag: unknown key; did you mean 'image'?"),
         ('data.a = { image = "a", pixel_scale = "0.05" }', 'data.a.pixel_scale: is "0.05"; give a number'),
         ('data.a = { image = "a", psf = 3 }', "data.a.psf: is 3; give a file's path"),

@@ -15,6 +15,7 @@ from astropy.wcs import WCS
 import refsdal as rd
 from refsdal.cli.main import main
 from refsdal.inference.diagnostics import estimates
+from refsdal.report.fit import fit_report
 from refsdal.runs import fit as runs
 from refsdal.workflows.result import ImageProducts, PsfProducts, PsfStep, SourceProducts, Variant
 
@@ -91,7 +92,7 @@ def fitter(monkeypatch, tmp_path):
         return record.results[-1]
 
     monkeypatch.setitem(sys.modules, "refsdal.workflows.fit", types.SimpleNamespace(fit_model=fit_model))
-    monkeypatch.setitem(sys.modules, "refsdal.report.fit", types.SimpleNamespace(fit_report=lambda *a: a[2]))
+    monkeypatch.setattr("refsdal.report.fit.fit_report", lambda *_: "a page that takes no time to draw")
     return record
 
 
@@ -140,10 +141,19 @@ def test_the_summary_and_the_chains_hold_the_posterior(fitter, command, tmp_path
     assert summary["converged"] is True and summary["reduced_chi2"] == pytest.approx(4.0)
     assert summary["log_evidence"] == {"value": -12.5, "error": 0.5}
     assert summary["sampler"] == {"gradients": 9000, "acceptance": None}
-    ra, dec = fitter.wcs.pixel_to_world_values(21, 18)
+    ra, dec = map(float, fitter.wcs.pixel_to_world_values(21, 18))
     assert [summary["origin"].pop(key) for key in ("ra", "dec")] == pytest.approx([ra, dec], abs=1e-9)
     assert summary["origin"] == {"data": NAME, "pixel": [21, 18]}
     assert f"{found['median']:.0f} +{found['upper'] - found['median']:.0f} -" in out and " Mpc\n" in out
+
+
+def test_a_deleted_report_is_made_again_from_the_stored_result(fitter, monkeypatch, tmp_path):
+    rd.fit_config("lens.toml", "run")
+    (tmp_path / "run/report.html").unlink()
+    monkeypatch.setattr("refsdal.report.fit.fit_report", fit_report)
+    rd.fit_config("lens.toml", "run")
+    page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert len(fitter.results) == 1 and "pixel (21.00, 18.00) of F814W &lt;é&gt;" in page
 
 
 def test_the_maps_lie_where_the_data_do(fitter, tmp_path):
@@ -254,7 +264,7 @@ def test_a_refused_model_leaves_the_folder_free(fitter, command, tmp_path):
             f"data.{NAME}.noise (data/psf.fits): is 15 x 15 pixels but the image is 44",
         ),
         ("0.1", "-0.1", f"data.{NAME}.noise"),
-        ("data.", "# ", "lens.toml: names no data"),
+        ("data.", "# ", "data: missing; add a table"),
     ],
 )
 def test_bad_data_get_one_line_before_any_work(fitter, command, tmp_path, old, new, message):

@@ -25,12 +25,7 @@ def fit(
 ) -> None:
     """Fit a lens model, and write its posterior, maps and report."""
     try:
-        from refsdal.runs.config_outline import read_outline
-
-        read_outline(config)  # The commonest faults are answered before JAX loads.
-        from refsdal.runs.fit import fit_config
-
-        result = fit_config(config, out)
+        result = _run(config, out)
     except KeyboardInterrupt:
         typer.echo(f"interrupted: finished steps are kept in {out}; run the same command to resume", err=True)
         raise typer.Exit(INTERRUPTED) from None
@@ -40,6 +35,20 @@ def fit(
             "which resumes from the finished steps"
         ) from None
     announce(result, out)
+
+
+def _run(path: Path, out: Path) -> "Result":
+    """Each check comes before the imports that it does not need, so that a fault is answered early."""
+    from refsdal.runs.config_outline import read_outline
+
+    table = read_outline(path)
+    from refsdal.runs.config import parse_config
+
+    config = parse_config(table, path.parent, str(path))
+    config.input_files()
+    from refsdal.runs.fit import fit_config
+
+    return fit_config(config, out)
 
 
 def announce(result: "Result", out: Path) -> None:

@@ -4,7 +4,6 @@ The readers are imported when they are used, so that the names of the tables are
 """
 
 import inspect
-import os
 import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -60,7 +59,7 @@ class DataSet:
             for path in value if isinstance(value, list) else [value]:
                 if isinstance(path, Path):
                     file = split_extension(root / path)[0]
-                    if not (path.name and os.path.exists(file)):  # noqa: PTH110 (this one never raises)
+                    if not file.exists():
                         raise InputError(
                             f"{self.name}.{key}: there is no file {file}; "
                             "give its path relative to the configuration"

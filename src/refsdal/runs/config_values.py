@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pydantic
@@ -86,7 +86,8 @@ def read_setting(value: Any, hint: Any, name: str, remedy: str = "") -> Any:
 
 
 def read_path(value: Any, name: str) -> Path:
-    return Path(read_setting(value, str, name, "give a file's path, in quotes")).expanduser()
+    text = Annotated[str, pydantic.Field(min_length=1)]
+    return Path(read_setting(value, text, name, "give a file's path, in quotes")).expanduser()
 
 
 def read_ref(table: dict[str, Any], name: str) -> Ref:

@@ -48,11 +48,11 @@ def fit(model: Model, data: Mapping[str, Any], out: Path | str | None = None, **
         return _fit_into(folder, config, data)
 
 
-def fit_config(path: Path | str, out: Path | str) -> Result:
-    """What `refsdal fit` does."""
-    config = dataclasses.replace(read_config(path), other={})
+def fit_config(path: Path | str | FitConfig, out: Path | str) -> Result:
+    """What `refsdal fit` does, from a configuration's file or from what `read_config` made of it."""
+    config = dataclasses.replace(path if isinstance(path, FitConfig) else read_config(path), other={})
     if not config.data_sets:
-        raise InputError(f'{path}: names no data; add a table [data.NAME] with image = "FILE.fits"')
+        raise InputError('data: missing; add a table [data.NAME] with image = "FILE.fits"')
     data = config.load_data()
     with output_folder(Path(out), "fit", {"config": config.text()}, config.input_files()) as folder:
         return _fit_into(folder, config, data)
