@@ -21,11 +21,15 @@ MAX_SKIRT = 0.125  # of a point source; a Moffat PSF has under 0.08, and an elli
 
 
 class PointSource(NamedTuple):
-    """`height` is that of the peak above its surroundings, in the image's unit."""
+    """`height` is that of the peak above its surroundings, in the image's unit.
+
+    `skirt` is the fraction of that height which is left at 1.5 times the PSF's FWHM.
+    """
 
     column: float
     row: float
     height: float
+    skirt: float = 0.0
 
 
 def point_width(image: Image, values: np.ndarray) -> float:
@@ -33,9 +37,11 @@ def point_width(image: Image, values: np.ndarray) -> float:
     if image.psf is not None:
         return image.psf.fwhm
     response = peaks.roundness(values, 1.5)
-    brightest = peaks.local_maxima(response, response > 0.3 * response.max())[:4]
+    brightest = peaks.local_maxima(response, response > 0.25 * response.max())[:4]
     above_sky = values - np.median(values)
-    return min((half_maximum_width(above_sky, *peak) for peak in brightest), default=2.0)
+    widths = sorted(half_maximum_width(above_sky, *peak) for peak in brightest) or [2.0]
+    # One damaged core can be narrower than the PSF, so two wider peaks that agree outvote it.
+    return widths[1] if len(widths) > 2 and widths[2] < 1.3 * widths[1] < 2.6 * widths[0] else widths[0]
 
 
 def refine_peak(image: Image, column: float, row: float) -> Pixel:
@@ -60,17 +66,23 @@ def find_point_sources(image: Image, threshold: float = 10.0) -> list[PointSourc
     A peak no brighter than the speckles and spikes of another is left out. Crop a large frame first.
     """
     values = mended(image)
-    fwhm = point_width(image, values)
+    return round_peaks(values, image.variance(values), point_width(image, values), threshold, MAX_SKIRT)
+
+
+def round_peaks(
+    values: np.ndarray, variance: np.ndarray, fwhm: float, threshold: float, max_skirt: float
+) -> list[PointSource]:
+    """As `find_point_sources`, in an array with no gaps and with a chosen limit on the peaks' width."""
     width = peaks.matched_width(fwhm)
     response = peaks.roundness(values, width)
-    significant = response > threshold * peaks.roundness_noise(image.variance(values), width)
+    significant = response > threshold * peaks.roundness_noise(variance, width)
     sources: list[PointSource] = []
     for column, row in peaks.local_maxima(response, significant)[:200]:
         height, skirt = peaks.height_and_skirt(values, column, row, fwhm)
         glare = sum(s.height / (1 + (np.hypot(s.column - column, s.row - row) / fwhm) ** 2) for s in sources)
-        if height > 0.3 * glare and skirt < MAX_SKIRT:
+        if height > 0.3 * glare and skirt < max_skirt:
             found = peaks.summit(values, np.array([column, row]), width)
-            sources.append(PointSource(float(found[0]), float(found[1]), height))
+            sources.append(PointSource(float(found[0]), float(found[1]), height, skirt))
     return sorted(sources, key=lambda source: -source.height)
 
 
@@ -87,16 +99,16 @@ def find_lens(image: Image, quasar_pixels: Sequence[Pixel] | np.ndarray | None =
     stamp, corner = image.crop(middle[0], middle[1], half_width), np.round(middle) - half_width
     pixels = np.moveaxis(np.indices(stamp.pixels.shape)[::-1], 0, -1)
     if among:
-        found = _galaxy(stamp, quasars - corner, _between(quasars - corner, pixels))
+        found = rank_galaxies(stamp, quasars - corner, _between(quasars - corner, pixels))
     else:
         points = np.array([source[:2] for source in find_point_sources(stamp)[:12]])
         if image.psf is None and len(points) == 1:  # It set the width of a point, so it may be the galaxy.
             points = points[:0]
         arcsec = np.linalg.norm(pixels - half_width, axis=-1) * image.grid.scale
-        found = _galaxy(stamp, points, 1 / (1 + arcsec**2))
-        if found is None:
+        found = rank_galaxies(stamp, points, 1 / (1 + arcsec**2))
+        if not found:
             raise InputError("no galaxy stands out near the centre of the image; give the lens's position")
-    column, row = middle if found is None else found + corner
+    column, row = found[0][1] + corner if found else middle
     return float(column), float(row)
 
 
@@ -111,8 +123,11 @@ def _between(images: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return special.expit(depth / 0.05) * (depth > -0.25) * distances.min(-1) / distances.max(-1)
 
 
-def _galaxy(image: Image, points: np.ndarray, prior: np.ndarray) -> np.ndarray | None:
-    """The most significant round peak once the point sources are subtracted, whose light is distrusted."""
+def rank_galaxies(image: Image, points: np.ndarray, prior: np.ndarray) -> list[tuple[float, np.ndarray]]:
+    """Up to four round peaks that are left once the point sources are subtracted, whose light is distrusted.
+
+    Each is its significance times the prior, and its pixel; the highest comes first.
+    """
     values = mended(image)
     fwhm = point_width(image, values)
     glare, variance = peaks.point_light(values, points, fwhm), image.variance(values)
@@ -125,7 +140,11 @@ def _galaxy(image: Image, points: np.ndarray, prior: np.ndarray) -> np.ndarray |
         candidates += [
             (score[row, column], column, row) for column, row in peaks.local_maxima(response, score > 0)
         ]
-    return peaks.summit(values - glare, np.array(max(candidates)[1:]), smallest) if candidates else None
+    distinct: list[tuple[float, np.ndarray]] = []
+    for score, *pixel in sorted(candidates, reverse=True):
+        if len(distinct) < 4 and all(np.hypot(*(other - pixel)) > 3 * smallest for _, other in distinct):
+            distinct.append((float(score), peaks.summit(values - glare, np.array(pixel), smallest)))
+    return distinct
 
 
 def find_neighbours(

@@ -12,7 +12,6 @@ import numpy as np
 from scipy import ndimage, optimize, sparse, stats
 
 from refsdal.errors import InputError
-from refsdal.imaging.pixels import robust_scatter
 from refsdal.workflows.simple_lens import SHAPE_SCATTER, trace
 
 THETA_E_RANGE = (0.25, 3.6)  # arcsec
@@ -141,12 +140,14 @@ def _gains(beta: np.ndarray, samples: _Samples) -> np.ndarray:
     source = mapping.T @ np.hstack([weight * samples.light, weight])
     total, norm = np.hsplit(mapping @ (_APART @ source.reshape(_SECTORS, -1)).reshape(source.shape), 2)
     predicted = total / (norm + 0.003 * weight + 1e-20)
-    seen, expected = (3 * np.arcsinh(light / (3 * samples.noise)) for light in (samples.light, predicted))
-    return samples.area * expected * (2 * seen - expected)
+    # Compressed, so that a faint arc with its counter-image outweighs a bright neighbour.
+    seen, expected = (2 * np.arcsinh(light / (2 * samples.noise)) for light in (samples.light, predicted))
+    missing = (expected - seen).clip(0)  # counts for more, since light that is due cannot hide
+    return samples.area * (expected * (2 * seen - expected) - missing**2 / 2)
 
 
 def _score(mass: np.ndarray, samples: _Samples) -> np.ndarray:
-    prior = np.exp(-0.015 * np.sum((mass[1:] / SHAPE_SCATTER) ** 2))
+    prior = np.exp(-0.07 * np.sum((mass[1:] / SHAPE_SCATTER) ** 2))
     return _gains(trace(mass, _RAYS), samples).sum(0) * prior
 
 

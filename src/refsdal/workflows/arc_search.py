@@ -6,12 +6,11 @@ import numpy as np
 
 from refsdal.imaging.defects import find_bad_pixels
 from refsdal.imaging.image import Image
-from refsdal.imaging.pixels import cutout
 from refsdal.workflows.arc_focus import THETA_E_RANGE, focus_arcs
 from refsdal.workflows.arc_focus import ArcGuess as ArcGuess
 from refsdal.workflows.galaxy_light import galaxy_light
 
-LIGHT_ERROR = 0.04  # of a galaxy's light, by which it departs from a smooth elliptical model
+LIGHT_ERROR = 0.015  # of a galaxy's light, by which it departs from a smooth elliptical model
 
 
 def search_arcs(image: Image, theta_e_range: tuple[float, float] | None = None) -> list[ArcGuess]:

@@ -16,12 +16,11 @@ def galaxy_light(image: Image, column: float, row: float) -> np.ndarray:
     """
     rows, columns = np.indices(image.pixels.shape)
     z = (columns - column) + 1j * (rows - row)
-    widths = np.geomspace(0.7, max(np.abs(z).max() / 1.5, 3), _GAUSSIANS)
+    widths = np.geomspace(0.7, max(np.abs(z[image.usable]).max() / 1.2, 3), _GAUSSIANS)
     cells, mean = _polar_cells(z, image.usable)
     at, values = mean @ z.ravel(), mean @ image.pixels.ravel()
     noise = np.sqrt(mean.power(2) @ image.variance(image.pixels).ravel())
     sky = np.quantile(values, 0.05)
-    error = np.hypot(noise, 0.02 * (values - sky))
 
     def solve(shape: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         basis = np.array([*(_gaussians(at, widths, shape)), np.ones(len(at)), -np.ones(len(at))]).T
@@ -35,23 +34,30 @@ def galaxy_light(image: Image, column: float, row: float) -> np.ndarray:
 
     def misfit(shape: np.ndarray, weight: np.ndarray) -> np.ndarray:
         twist = np.diff(shape[2:].reshape(-1, 2), axis=0).ravel()
-        return np.concatenate([solve(shape, weight)[1] * weight, shape[:2], shape[2:] / 0.2, twist / 0.03])
+        return np.concatenate([solve(shape, weight)[1] * weight, shape[:2], shape[2:] / 0.3, twist / 0.05])
 
     shape, trust = np.zeros(8), np.ones(len(at))
-    for _ in range(4):
+    for tolerance in (0.3, 0.1, 0.05, 0.03, 0.02):  # of the light; tightened as the shape settles
+        error = np.hypot(noise, tolerance * (values - sky))
         for _ in range(4):
             trust = _trust(solve(shape, trust / error)[1] / error, cells)
         shape = optimize.least_squares(misfit, shape, args=(trust / error,), max_nfev=4).x
-    *amplitudes, above, below = solve(shape, trust / error)[0]
-    return sum(a * g for a, g in zip(amplitudes, _gaussians(z, widths, shape), strict=True)) + above - below
+    (*amplitudes, above, below), residuals = solve(shape, trust / error)
+    light = np.tensordot(amplitudes, _gaussians(z, widths, shape), 1)
+    departure = _departure(residuals / (mean @ light.ravel() + 1e-3 * noise), cells, z)
+    return light * (1 + departure) + above - below
+
+
+def _polar(z: np.ndarray) -> np.ndarray:
+    """Ring and sector as real numbers. Far from the centre, 12 rings span a factor of e."""
+    return np.array([12 * np.arcsinh(np.abs(z) / 8), np.angle(z) / (2 * np.pi) * _SECTORS])
 
 
 def _polar_cells(z: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
     """The ring and sector of each cell that holds usable pixels, and the matrix that averages them."""
     pixels = np.flatnonzero(usable)
-    offsets = z.ravel()[pixels]
-    ring = (12 * np.arcsinh(np.abs(offsets) / 8)).astype(int)
-    sector = np.floor(np.angle(offsets) / (2 * np.pi) * _SECTORS).astype(int) % _SECTORS
+    ring, sector = np.floor(_polar(z.ravel()[pixels])).astype(int)
+    sector %= _SECTORS
     labels, cell, counts = np.unique(ring * _SECTORS + sector, return_inverse=True, return_counts=True)
     mean = sparse.csr_array((1 / counts[cell], (cell, pixels)), shape=(len(labels), z.size))
     return np.array(np.divmod(labels, _SECTORS)), mean
@@ -70,9 +76,20 @@ def _gaussians(z: np.ndarray, widths: np.ndarray, shape: np.ndarray) -> list[np.
 
 
 def _trust(significance: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Low where a cell, or those around it, hold an excess of light. A deficit is always believed."""
+    """Low where a cell, or those around it, hold an excess of light. A deficit is believed far more."""
     table = np.zeros((cells[0].max() + 1, _SECTORS))
     table[*cells] = significance
     around = ndimage.uniform_filter(table, 3, mode=("nearest", "wrap"))[*cells]
     excess = np.maximum(significance, 2 * around).clip(0)
-    return 1 / (1 + (excess / 2) ** 2)
+    return 1 / (1 + (excess / 2) ** 2) / np.sqrt((-significance / 3).clip(1))
+
+
+def _departure(fractions: np.ndarray, cells: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Boxiness and discs: the part of the residuals that, unlike arcs, runs radially on both sides."""
+    table = np.ma.masked_all((cells[0].max() + 15, _SECTORS))
+    table[cells[0] + 7, cells[1]] = fractions
+    both = np.ma.array([table, np.roll(table, _SECTORS // 2, 1)])
+    along = np.ma.concatenate([both[:, start : len(table) - 14 + start] for start in range(15)])
+    median = np.ma.median(along, 0).filled(0).clip(-0.1, 0.1)
+    median = np.pad(median, ((0, 0), (_SECTORS, 0)), "wrap")
+    return ndimage.map_coordinates(median, (_polar(z).T + (-0.5, _SECTORS - 0.5)).T, order=1, mode="nearest")

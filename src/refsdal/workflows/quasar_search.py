@@ -1,0 +1,136 @@
+"""Which of the peaks in an image are one quasar's images. Positions are x + i y on the image's grid."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from refsdal.imaging import peaks
+from refsdal.imaging.defects import mended
+from refsdal.imaging.detection import MAX_SKIRT, PointSource, point_width, rank_galaxies, round_peaks
+from refsdal.imaging.image import Image
+from refsdal.workflows.arc_search import LIGHT_ERROR
+from refsdal.workflows.galaxy_light import galaxy_light
+from refsdal.workflows.simple_lens import PointFit, fit_points, images_of
+
+_CANDIDATES = 8
+_WIDEST_SKIRT = 0.3  # of an image that is blended, saturated or on an arc
+_LARGEST_RADIUS = 5.0  # arcsec, of an image from its lens
+_FLUX_SCATTER = 0.7  # of ln(flux / magnification), from microlensing, dust and the model's roughness
+
+
+class LensedQuasar(NamedTuple):
+    """`galaxy` is the pixel of the lens, or None where it does not show."""
+
+    images: list[PointSource]
+    galaxy: np.ndarray | None
+    fit: PointFit
+    odds: float
+
+
+class _Scene(NamedTuple):
+    """An image with one galaxy subtracted. `limit` is the height at which a peak cannot be missed."""
+
+    image: Image
+    fwhm: float
+    galaxy: np.ndarray | None
+    peaks: list[PointSource]
+    limit: np.ndarray
+
+    def sky(self, sources: list[PointSource]) -> np.ndarray:
+        x, y = self.image.grid.to_sky(*np.reshape(sources, (-1, 4)).T[:2])
+        return x + 1j * y
+
+
+def search_quasar(image: Image) -> LensedQuasar | None:
+    """The most probable lensed quasar in a cutout, with its images brightest first."""
+    values = mended(image)
+    fwhm, variance = point_width(image, values), image.variance(values)
+    points = round_peaks(values, variance, fwhm, 10, MAX_SKIRT)[:12]
+    if not points:
+        return None
+    pixels = np.array(points)[:, :2]
+    glare = peaks.point_light(values, pixels, fwhm)
+    galaxies = rank_galaxies(image, pixels, 1 / (1 + np.hypot(*image.grid.coordinates()) ** 2))
+    found = list(_explanations(_Scene(image, fwhm, None, points, np.inf * variance), -4.0))
+    for significance, pixel in galaxies:
+        if significance > 0.05 * galaxies[0][0]:
+            light = galaxy_light(replace(image, pixels=values - glare), *pixel)
+            error = variance + (3 * LIGHT_ERROR * (light - light.min())) ** 2
+            others = round_peaks(values - light, error, fwhm, 5, _WIDEST_SKIRT)
+            others = [peak for peak in others if np.hypot(*(peak[:2] - pixel)) > 1.2 * fwhm]
+            limit = np.where(image.usable, 15 * np.sqrt(error) + 3 * glare, np.inf)
+            scene = _Scene(image, fwhm, pixel, others, limit)
+            found += _explanations(scene, 2 * np.log(significance / galaxies[0][0]))
+    return max(found, key=lambda quasar: quasar.odds, default=None)
+
+
+def _explanations(scene: _Scene, prior: float) -> Iterator[LensedQuasar]:
+    """Each set of peaks that a lens explains. Without a galaxy to centre it on, that takes four."""
+    grid = scene.image.grid
+    center = 0j if scene.galaxy is None else complex(*grid.to_sky(*scene.galaxy))
+    nearby = [
+        p
+        for p, z in zip(scene.peaks, scene.sky(scene.peaks), strict=True)
+        if abs(z - center) < _LARGEST_RADIUS
+    ]
+    for count in (4,) if scene.galaxy is None else (2, 3, 4):
+        for chosen in map(list, combinations(nearby[:_CANDIDATES], count)):
+            sharp = [peak for peak in chosen if peak.skirt < MAX_SKIRT]
+            # Without a PSF, the sharpest peak is a point by definition, so it takes a second to tell.
+            if len(sharp) < 1 + (scene.image.psf is None) or sharp[0].height < 0.3 * chosen[0].height:
+                continue
+            if chosen[-1].height < 0.003 * chosen[0].height:
+                continue
+            fit = _fit(scene, chosen)
+            if fit.misfit > 30:
+                continue
+            images, mismatch = _compare(scene, chosen, fit)
+            if fit.misfit + mismatch < 9 * len(images) - 6:
+                odds = 4 * len(images) + len(sharp) + 2 * np.log(sum(peak.height for peak in images))
+                yield LensedQuasar(images, scene.galaxy, fit, prior + odds - (fit.misfit + mismatch) / 2)
+
+
+def _fit(scene: _Scene, chosen: list[PointSource]) -> PointFit:
+    z, grid = scene.sky(chosen), scene.image.grid
+    size = np.abs(z - z[:, None]).max() / 2
+    error = np.hypot(0.02 * size, 0.1 * scene.fwhm * grid.scale)
+    if scene.galaxy is None:
+        return fit_points(z, z.mean(), 0.5 * size, error)
+    return fit_points(z, complex(*grid.to_sky(*scene.galaxy)), error, error)
+
+
+def _compare(scene: _Scene, chosen: list[PointSource], fit: PointFit) -> tuple[list[PointSource], float]:
+    """The images, with any fainter one that the lens predicts, and the chi-square of their fluxes.
+
+    Images that blend count as one. A predicted image that is absent, and should show, counts against the lens.
+    """
+    grid, z = scene.image.grid, scene.sky(chosen)
+    predicted, magnification = images_of(fit.mass, fit.source)
+    predicted, magnification = predicted + fit.center, np.abs(magnification).clip(0, 30)
+    if len(predicted) < 2:
+        return chosen, np.inf
+    distance = np.abs(predicted - z[:, None])
+    own = distance.argmin(1)
+    blended = distance < max(1.5 * scene.fwhm * grid.scale, 0.15 * fit.mass[0])
+    blended[:, own] = False
+    # A satellite may split or move images near a fold or cusp, which a simple lens then lacks.
+    mismatch = float(np.sum(np.minimum(distance.min(1) / (0.15 * fit.mass[0]), 4) ** 2))
+    mismatch += 6 * (len(own) - len(set(own)))
+    ratios = np.log([peak.height for peak in chosen] / (magnification[own] + blended @ magnification))
+    mismatch += np.sum(4 * np.log1p(((ratios - np.median(ratios)) / _FLUX_SCATTER) ** 2 / 4))
+    images = list(chosen)
+    for index in set(np.flatnonzero(~blended.any(0))) - set(own):
+        height = magnification[index] * np.exp(np.median(ratios))
+        near = np.abs(scene.sky(scene.peaks) - predicted[index]) < 0.2 * fit.mass[0]
+        spare = [peak for peak, close in zip(scene.peaks, near, strict=True) if close and peak not in images]
+        if spare and 0.1 < spare[0].height / height < 5 and len(images) < 4:
+            images.append(spare[0])
+            mismatch += 4
+            continue
+        column, row = np.round(grid.to_pixel(predicted[index].real, predicted[index].imag)).astype(int)
+        if 0 <= row < grid.shape[0] and 0 <= column < grid.shape[1]:
+            mismatch += 3 + min(8 * np.log1p(height / scene.limit[row, column]), 12)
+    return sorted(images, key=lambda peak: -peak.height), float(mismatch)
