@@ -40,8 +40,9 @@ def point_width(image: Image, values: np.ndarray) -> float:
     brightest = peaks.local_maxima(response, response > 0.25 * response.max())[:4]
     above_sky = values - np.median(values)
     widths = sorted(half_maximum_width(above_sky, *peak) for peak in brightest) or [2.0]
-    # One damaged core can be narrower than the PSF, so two wider peaks that agree outvote it.
-    return widths[1] if len(widths) > 2 and widths[2] < 1.3 * widths[1] < 2.6 * widths[0] else widths[0]
+    # A hot pixel on one core makes it narrower than the PSF, so two wider peaks that agree outvote it.
+    outvoted = len(widths) > 2 and widths[0] < 1.6 and widths[2] < 1.3 * widths[1] < 2.6 * widths[0]
+    return widths[1] if outvoted else widths[0]
 
 
 def refine_peak(image: Image, column: float, row: float) -> Pixel:

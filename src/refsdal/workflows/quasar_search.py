@@ -52,18 +52,21 @@ def search_quasar(image: Image) -> LensedQuasar | None:
     if not points:
         return None
     pixels = np.array(points)[:, :2]
-    glare = peaks.point_light(values, pixels, fwhm)
-    galaxies = rank_galaxies(image, pixels, 1 / (1 + np.hypot(*image.grid.coordinates()) ** 2))
+    ranked = rank_galaxies(image, pixels, 1 / (1 + np.hypot(*image.grid.coordinates()) ** 2))
+    galaxies = [
+        (2 * np.log(rank / ranked[0][0]), at, pixels) for rank, at in ranked if rank > ranked[0][0] / 10
+    ]
+    central = np.hypot(*image.grid.to_sky(*pixels.T)).argmin()  # A compact galaxy can pass for a point.
+    galaxies.append((-2.0, pixels[central], np.delete(pixels, central, 0)))
     found = list(_explanations(_Scene(image, fwhm, None, points, np.inf * variance), -4.0))
-    for significance, pixel in galaxies:
-        if significance > 0.05 * galaxies[0][0]:
-            light = galaxy_light(replace(image, pixels=values - glare), *pixel)
-            error = variance + (3 * LIGHT_ERROR * (light - light.min())) ** 2
-            others = round_peaks(values - light, error, fwhm, 5, _WIDEST_SKIRT)
-            others = [peak for peak in others if np.hypot(*(peak[:2] - pixel)) > 1.2 * fwhm]
-            limit = np.where(image.usable, 15 * np.sqrt(error) + 3 * glare, np.inf)
-            scene = _Scene(image, fwhm, pixel, others, limit)
-            found += _explanations(scene, 2 * np.log(significance / galaxies[0][0]))
+    for prior, pixel, others in galaxies:
+        glare = peaks.point_light(values, others, fwhm)
+        light = galaxy_light(replace(image, pixels=values - glare), *pixel)
+        error = variance + (3 * LIGHT_ERROR * (light - light.min())) ** 2
+        left = round_peaks(values - light, error, fwhm, 5, _WIDEST_SKIRT)
+        left = [peak for peak in left if np.hypot(*(peak[:2] - pixel)) > 1.2 * fwhm]
+        limit = np.where(image.usable, 15 * np.sqrt(error) + 3 * glare, np.inf)
+        found += _explanations(_Scene(image, fwhm, pixel, left, limit), prior)
     return max(found, key=lambda quasar: quasar.odds, default=None)
 
 
