@@ -7,6 +7,7 @@ from .counts.weights import Counting as Counting
 from .counts.weights import Measure as Measure
 from .errors import InputError as InputError
 from .imaging.image import Image as Image
+from .imaging.optics import AdaptiveOptics as AdaptiveOptics
 from .inference.parameters import Ref as Ref
 from .inference.priors import Empirical as Empirical
 from .inference.priors import LogUniform as LogUniform
@@ -49,10 +50,15 @@ from .radio.grid import RadioGrid as RadioGrid
 from .radio.observation import Observation as Observation
 from .radio.simulator import simulate_visibilities as simulate_visibilities
 from .radio.visibilities import Visibilities as Visibilities
+from .runs.compare import compare as compare
 from .runs.config import read_config as read_config
 from .runs.counts import run_counts as run_counts
 from .runs.fit import fit as fit
 from .runs.fit import fit_config as fit_config
 from .runs.store import load as load
+from .workflows.mocks import random_galaxy_lens as random_galaxy_lens
+from .workflows.mocks import random_quad as random_quad
 from .workflows.result import Result as Result
 from .workflows.settings import FitSettings as FitSettings
+from .workflows.simulate import Simulation as Simulation
+from .workflows.simulate import simulate as simulate

@@ -10,6 +10,7 @@ from refsdal.errors import InputError
 
 # Each case is a function of the output folder. It is imported only when it is run.
 CASES = {
+    "imaging": "refsdal.cli.simulate:imaging_demo",
     "counts": "refsdal.runs.counts_demo:run_demo",
 }
 

@@ -4,10 +4,12 @@ import sys
 
 import typer
 
+from refsdal.cli.compare import compare
 from refsdal.cli.counts import counts, kappa
 from refsdal.cli.demo import demo
 from refsdal.cli.fit import fit
 from refsdal.cli.inspect import inspect
+from refsdal.cli.simulate import simulate
 from refsdal.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +23,8 @@ def describe() -> None:
 
 
 app.command()(fit)
+app.command()(simulate)
+app.command()(compare)
 app.command()(counts)
 app.command()(kappa)
 app.command()(demo)

@@ -7,6 +7,7 @@ from refsdal.report import fit_images, posterior
 from refsdal.report.numbers import headline, interval, rounded
 from refsdal.report.page import embed, page_text, plain_text
 from refsdal.report.sky import lens_diagram
+from refsdal.workflows.draws import places
 from refsdal.workflows.result import ImageProducts, Result
 
 
@@ -31,7 +32,7 @@ def _lens_picture(result: Result) -> str | None:
     """Where no image shows the critical curves, a diagram does."""
     if result.images or not result.critical_curves:
         return None
-    images, source = (fit_images.places(result, prefix) for prefix in ("quasar.images.", "quasar.source"))
+    images, source = (places(result, prefix) for prefix in ("quasar.images.", "quasar.source"))
     return embed(lens_diagram(result.critical_curves, result.caustics, images, source))
 
 

@@ -9,24 +9,12 @@ from scipy import ndimage
 from refsdal.imaging.grid import PixelGrid
 from refsdal.imaging.pixels import cutout, half_maximum_width, peak_of
 from refsdal.report.sky import SkyMap, draw, label_bar, largest, stretched, symmetric
+from refsdal.workflows.draws import places
 from refsdal.workflows.result import ImageProducts, PsfProducts, Result
 
 MAX_STEPS = 6
 RESIDUAL = "(data \N{MINUS SIGN} model) / noise"
 Pictures = Iterator[tuple[str, Figure]]  # each with its caption
-
-
-def places(result: Result, prefix: str) -> dict[str, tuple[float, float]]:
-    """The median (x, y) of each position whose dotted name starts so, by the rest of its name."""
-    found = result.parameters
-    stems = [
-        name.removesuffix("east") for name in found if name.startswith(prefix) and name.endswith(".east")
-    ]
-    return {
-        stem[len(prefix) : -1]: (-found[stem + "east"].median, found[stem + "north"].median)
-        for stem in stems
-        if stem + "north" in found
-    }
 
 
 def model_maps(result: Result, image: ImageProducts) -> Pictures:

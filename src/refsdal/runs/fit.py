@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ def fit(model: Model, data: Mapping[str, Any], out: Path | str | None = None, **
         return _released_fit(config, data, None)
     digests, files = _describe(data)
     with output_folder(Path(out), "fit", {"config": config.text(), "data": digests}, files) as folder:
-        return _fit_into(folder, config, data)
+        return fit_into(folder, config, data)
 
 
 def fit_config(path: Path | str | FitConfig, out: Path | str) -> Result:
@@ -54,8 +54,14 @@ def fit_config(path: Path | str | FitConfig, out: Path | str) -> Result:
     if not config.data_sets:
         raise InputError('data: missing; add a table [data.NAME] with image = "FILE.fits"')
     data = config.load_data()
-    with output_folder(Path(out), "fit", {"config": config.text()}, config.input_files()) as folder:
-        return _fit_into(folder, config, data)
+    with run_folder(config, Path(out)) as folder:
+        return fit_into(folder, config, data)
+
+
+def run_folder(config: FitConfig, out: Path) -> AbstractContextManager[Path]:
+    """Delays and the readers' options count as data, since `refsdal compare` goes by the data's digest."""
+    options = [data_set.with_paths(lambda _: "") for data_set in config.data_sets.values()]
+    return output_folder(out, "fit", {"config": config.text(), "data": options}, config.input_files())
 
 
 def _checked_settings(model: Model, data: Mapping[str, Any], keywords: dict[str, Any]) -> FitSettings:
@@ -100,7 +106,7 @@ def _released_fit(config: FitConfig, data: Mapping[str, Any], journal: Path | No
     return release(fit_model(config.model, data, config.settings, journal))
 
 
-def _fit_into(folder: Path, config: FitConfig, data: Mapping[str, Any]) -> Result:
+def fit_into(folder: Path, config: FitConfig, data: Mapping[str, Any]) -> Result:
     """Each stage is skipped if its last file is there. The journal goes only once all of them are."""
     journal = folder / JOURNAL
     for scratch in folder.rglob(".partial-*"):  # of a run that was killed while it wrote

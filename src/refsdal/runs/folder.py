@@ -20,7 +20,7 @@ LOCK = ".lock"
 
 def fingerprint(settings: Mapping[str, Any], files: Iterable[Path] = ()) -> dict[str, str]:
     """Digests of the settings and of the files' contents. A folder stands for every file below it."""
-    data = hashlib.sha256()
+    data = hashlib.sha256(json.dumps(settings.get("data"), default=str).encode())  # what no file holds
     for path in files:
         try:
             # A Measurement Set's lock file changes whenever the set is opened.

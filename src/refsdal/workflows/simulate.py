@@ -125,15 +125,17 @@ def _place(galaxy: Galaxy) -> tuple[float, float]:
     return float(x), float(y)
 
 
-def _listed(images: Images, grid: PixelGrid) -> dict[str, int]:
+def listed_images(images: Images) -> dict[str, int]:
     """The index of each image that an observer would list, by label."""
     seen = np.flatnonzero(np.abs(images.magnification) >= FAINTEST)
-    if len(seen) < 2:
-        raise InputError("source.position: the quasar has only one image; move it nearer to the lens's axis")
-    pixels = np.array(grid.to_pixel(images.x[seen], images.y[seen]))
-    if pixels.min() < 0 or pixels.max() > grid.shape[0] - 1:
-        raise InputError("simulate.side: an image of the quasar falls outside the frame; enlarge the frame")
     return dict(zip(ascii_uppercase, seen.tolist(), strict=False))
+
+
+def _check_images(pixels: dict[str, tuple[float, float]], side: int) -> None:
+    if len(pixels) < 2:
+        raise InputError("source.position: the quasar has only one image; move it nearer to the lens's axis")
+    if not all(0 <= at <= side - 1 for pixel in pixels.values() for at in pixel):
+        raise InputError("simulate.side: an image of the quasar falls outside the frame; enlarge the frame")
 
 
 def _delays(arrivals: dict[str, float], error: float, rng: np.random.Generator) -> tuple[Delays, dict]:
@@ -163,7 +165,7 @@ def simulate(model: Model, settings: Simulation | None = None) -> Mock:
     if settings.quasar_flux:
         source = _place(model.source)
         images = find_images(model.tracer(), *source)
-        listed = _listed(images, grid)
+        listed = listed_images(images)
         scatter = 10 ** (0.4 * for_quasar.normal(0, settings.microlensing, len(images.x)))
         points = renderer.points(
             images.x, images.y, settings.quasar_flux * abs(images.magnification) * scatter
@@ -174,6 +176,7 @@ def simulate(model: Model, settings: Simulation | None = None) -> Mock:
             pixels[label] = grid.to_pixel(x, y)
             named = {"east": -x, "north": y, "magnification": magnification}
             truth |= {f"quasar.images.{label}.{key}": value for key, value in named.items()}
+        _check_images(pixels, settings.side)
         if "ddt_model" in truth:
             days = np.asarray(delay_days(images.fermat_potential, truth["ddt_model"])).tolist()
             arrivals = {label: days[index] for label, index in listed.items()}
