@@ -1,22 +1,19 @@
 """`refsdal fit`."""
 
-import math
-import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from refsdal.errors import InputError
+from refsdal.report.numbers import headline, interval, rounded
 
 if TYPE_CHECKING:
-    from refsdal.inference.diagnostics import Estimate
     from refsdal.workflows.result import Result
 
 INTERRUPTED = 130  # what a shell reports after Ctrl-C
-HEADLINE = re.compile(
-    r"theta_e_total|(ddt|h0)(_model)?|lens\.mass(\.\d+)?\.(theta_e|slope|q|angle)|lens\.shear\.(gamma|angle)"
-)
 
 
 def fit(
@@ -24,8 +21,16 @@ def fit(
     out: Annotated[Path, typer.Option(help="The run folder. Run again, the fit resumes there.")],
 ) -> None:
     """Fit a lens model, and write its posterior, maps and report."""
-    try:
+    with resumable(out):
         result = _run(config, out)
+    announce(result, out)
+
+
+@contextmanager
+def resumable(out: Path) -> Iterator[None]:
+    """Turn Ctrl-C, or a failure to write such as a full disk, into one line."""
+    try:
+        yield
     except KeyboardInterrupt:
         typer.echo(f"interrupted: finished steps are kept in {out}; run the same command to resume", err=True)
         raise typer.Exit(INTERRUPTED) from None
@@ -34,7 +39,6 @@ def fit(
             f"{error.filename or out}: {error.strerror or error}; put that right and run the same command, "
             "which resumes from the finished steps"
         ) from None
-    announce(result, out)
 
 
 def _run(path: Path, out: Path) -> "Result":
@@ -51,26 +55,26 @@ def _run(path: Path, out: Path) -> "Result":
     return fit_config(config, out)
 
 
-def announce(result: "Result", out: Path) -> None:
-    """Print the headline numbers and each problem, and exit with 1 if there is one."""
-    names = [name for name in result.parameters if HEADLINE.fullmatch(name)] or list(result.parameters)[:10]
-    rows = [(name, f"{_interval(result.parameters[name])} {result.units.get(name, '')}") for name in names]
+def echo_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def announce(result: "Result", out: Path, truth: Mapping[str, float] | None = None) -> None:
+    """Print the headline numbers, with a mock's truth, and each problem. Exit with 1 if there is one."""
+    rows = []
+    for name in headline(result.parameters):
+        found = result.parameters[name]
+        true = f"truth {rounded(truth[name], found.sigma)}" if truth and name in truth else ""
+        rows.append((name, " ".join([*interval(found), result.units.get(name, "")]), true))
     if result.reduced_chi2 is not None:
-        rows.append(("reduced_chi2", f"{result.reduced_chi2:.3f}"))
+        rows.append(("reduced_chi2", f"{result.reduced_chi2:.3f}", ""))
     if result.log_evidence is not None:
-        rows.append(("log_evidence", "{:.1f} +-{:.1f}".format(*result.log_evidence)))
-    rows.append(("converged", "yes" if result.converged else "NO: do not use these numbers"))
-    width = max(len(name) for name, _ in rows)
-    typer.echo("\n".join(f"{name:<{width}}  {text}".rstrip() for name, text in rows))
+        rows.append(("log_evidence", "{:.1f} +-{:.1f}".format(*result.log_evidence), ""))
+    echo_table([*rows, ("converged", "yes" if result.converged else "NO: do not use these numbers", "")])
     for problem in result.problems:
         typer.echo(f"problem: {problem}", err=True)
     typer.echo(f"The report is {out / 'report.html'}", err=True)
     if not result.converged:
         raise typer.Exit(1)
-
-
-def _interval(estimate: "Estimate") -> str:
-    """The median and its 68% interval, to two digits of the error."""
-    median, sigma = estimate.median, estimate.sigma
-    places = max(0, 1 - math.floor(math.log10(sigma))) if 0 < sigma < math.inf else 4
-    return f"{median:.{places}f} +{estimate.upper - median:.{places}f} -{median - estimate.lower:.{places}f}"
