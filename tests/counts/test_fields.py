@@ -10,10 +10,11 @@ from astropy.table import Table
 from refsdal.counts.apertures import on_grid, overlap
 from refsdal.counts.field import read_field
 from refsdal.counts.selection import completeness_limit, star_cut
-from refsdal.counts.settings import Reading, Selection
+from refsdal.counts.settings import Apertures, Placement, Reading, Selection
 from refsdal.counts.sky import deproject, unit_vectors
 from refsdal.counts.weights import Counting, Measure
 from refsdal.errors import InputError
+from refsdal.workflows.counts_samples import Control, control_sample
 
 PLAIN, EDGES = Reading(system="vega", min_fwhm=0), Selection().edges
 CENTER, COUNT = unit_vectors(150.0, -0.02), Measure("count", 45)
@@ -149,6 +150,37 @@ def test_the_cut_against_stars_follows_the_seeing():
     assert star_cut(np.append(galaxies, rng.normal(0.7, 0.015, 40))) == pytest.approx(0.91, abs=0.02)
     assert star_cut(np.append(galaxies, rng.normal(0.1, 0.003, 40))) == 0.13
     assert star_cut(galaxies) == star_cut(galaxies[galaxies > 1.3]) == 0.13
+
+
+def test_stars_that_stay_are_flagged_despite_a_cosmic_ray(mock_catalogue, field_of):
+    columns = mock_catalogue() | {"fwhm_arcsec": np.random.default_rng(1).lognormal(0.4, 0.3, 3000)}
+    columns["fwhm_arcsec"][0], columns["mag"][0] = 0.05, 21
+    assert field_of(columns, reading=Reading(system="Vega")).keeps_stars
+    columns["fwhm_arcsec"][::10] = 0.7
+    assert not field_of(columns, reading=Reading(system="Vega")).keeps_stars
+
+
+def test_one_bad_position_is_blamed_on_its_own_line(mock_catalogue, field_of):
+    columns = mock_catalogue()
+    columns["ra"] = columns["ra"].astype(str)
+    columns["ra"][40] = "#DIV/0!"  # in the first column, it must not pass for a remark
+    with pytest.raises(InputError, match="line 42: ra is '#DIV/0!'"):
+        field_of(columns, form="csv")
+
+
+@pytest.mark.parametrize("placement", ["grid", "random"])
+def test_the_error_of_a_small_control_is_its_real_scatter(mock_catalogue, field_of, placement):
+    """Many apertures on one small field say no more than the field's galaxies do."""
+    means, errors = [], []
+    for seed in range(25):
+        field = field_of(mock_catalogue(side=280.0, number=1500, seed=seed))
+        control = Control("own", [field], Placement(placement=placement, number=300))
+        sample = control_sample(control, [], 45, Apertures(), EDGES)
+        means.append(sample.corrected.sum(axis=1).mean())
+        errors.append(sample.mean_error(sample.corrected.sum(axis=1)))
+    # The total number of sources is fixed here, so only those within the magnitude limits can scatter.
+    assert np.mean(errors) == pytest.approx(np.sqrt(np.mean(means) / sample.independent), rel=0.25)
+    assert np.std(means) < 1.3 * np.mean(errors)
 
 
 def test_j1206_counts(sample_data):

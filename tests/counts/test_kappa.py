@@ -110,6 +110,15 @@ def test_weights_and_shear_move_the_prior(refsdal):
     assert median("--shear", "0.08+-0.01") > median() + 0.01
 
 
+def test_an_empty_centre_lowers_and_narrows_the_prior(refsdal):
+    anything, empty = (
+        json.loads(refsdal(*KAPPA, "--count", 66, "--inner-radius", 5, "--json", *flags)[1])
+        for flags in ((), ("--empty-center",))
+    )
+    assert empty["median"] < anything["median"] - 0.002
+    assert empty["upper"] - empty["lower"] < 0.9 * (anything["upper"] - anything["lower"])
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

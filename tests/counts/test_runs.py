@@ -56,9 +56,13 @@ def test_a_run_keeps_names_as_text_and_results_safe(counts, tmp_path):
     assert "other settings" in counts(CONFIG.replace("[45]", "[40]"))[2]
 
 
-def test_a_lens_beyond_the_simulation_fails_aloud(counts, tmp_path):
-    assert counts(CONFIG.replace("z_source", "shear = [0.9, 0.001]\nz_source"))[0] == 1
-    assert "has no prior: too few" in (tmp_path / "out/report.html").read_text()
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [("z_source = 1.4\nshear = [0.9, 0.001]", "too few"), ("z_source = 4.5", "the light cone covers")],
+)
+def test_a_lens_beyond_the_simulation_fails_aloud(counts, tmp_path, keys, cause):
+    assert counts(CONFIG.replace("z_source = 1.4", keys))[0] == 1
+    assert f"has no prior: {cause}" in (tmp_path / "out/report.html").read_text()
     assert not (tmp_path / "out/kappa").exists()
 
 

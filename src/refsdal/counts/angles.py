@@ -10,6 +10,10 @@ from refsdal.errors import InputError
 from refsdal.files.tables import Table
 
 
+def is_sexagesimal(text: str) -> bool:
+    return any(mark in text.strip() for mark in ": hd°")
+
+
 def parse_angles(cells: np.ndarray | str, is_ra: bool) -> np.ndarray:
     """Degrees from sexagesimal text, in which right ascension is in hours."""
     with warnings.catch_warnings(action="ignore"):
@@ -23,9 +27,10 @@ def read_angles(table: Table, name: str, is_ra: bool) -> np.ndarray:
             table.unit(name), 1
         )
     except InputError:
-        degrees = np.array(
-            [_sexagesimal(table, row, cell, is_ra) for row, cell in enumerate(table.text(name))]
-        )
+        cells = table.text(name).tolist()
+        if sum(map(is_sexagesimal, cells)) < len(cells) / 2:
+            raise
+        degrees = np.array([_sexagesimal(table, row, cell, is_ra) for row, cell in enumerate(cells)])
     if (faulty := ~(np.abs(degrees) <= (360 if is_ra else 90))).any():
         raise InputError(
             f"{table.where(int(faulty.argmax()))}: {name} is missing or no angle on the sky; correct it"
@@ -35,7 +40,7 @@ def read_angles(table: Table, name: str, is_ra: bool) -> np.ndarray:
 
 def _sexagesimal(table: Table, row: int, cell: str, is_ra: bool) -> float:
     try:
-        if any(mark in cell for mark in ": hd°"):
+        if is_sexagesimal(cell):
             return float(parse_angles(cell, is_ra))
     except (ValueError, u.UnitsError):
         pass

@@ -108,9 +108,8 @@ def read_field(
             f"{path}: no source has a magnitude from {selection.bright:g} to {selection.faint:g}; "
             "check the magnitudes' column and zero point, and [selection]"
         )
-    cut = reading.min_fwhm
-    if cut is None:
-        cut = star_cut(sources.fwhm[counted & (magnitude < selection.faint - 1.5)])
+    well_measured = sources.fwhm[counted & (magnitude < selection.faint - 1.5)]
+    cut = star_cut(well_measured) if reading.min_fwhm is None else reading.min_fwhm
     layers = [read_mask(mask, sources) for mask in masks]
     if sources.blank is not None and sources.blank.any():
         layers.append(Mask(sources.blank, sources.wcs))
@@ -126,9 +125,10 @@ def read_field(
     limit = completeness_limit(magnitude[is_galaxy])
     if limit < selection.faint - _DEPTH_GRACE:
         raise InputError(
-            f"{path}: complete only to magnitude {limit:.2f} ({selection.system}), short of "
+            f"{path}: complete only to magnitude {limit:.2f} ({selection.system_name}), short of "
             f"{selection.faint:g}; set faint in [selection] to that, so that every field has one depth"
         )
-    keeps_stars = reading.min_fwhm is None and not reading.keep and not (sources.fwhm[counted] < cut).any()
+    found_stars = np.sum(well_measured < cut) > 0.01 * len(well_measured)  # more than stray cosmic rays
+    keeps_stars = reading.min_fwhm is None and not reading.keep and not found_stars
     galaxies = Galaxies(sources.directions[kept], magnitude[kept], sources.z[kept])
     return Field(sources, galaxies, footprint, cut, limit, keeps_stars)

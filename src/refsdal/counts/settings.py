@@ -1,6 +1,6 @@
 """What a user can choose about the counts. Nothing heavy is imported, so faults are found at once."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import pydantic
@@ -9,6 +9,8 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from refsdal.counts.weights import Measure, Statistic
 from refsdal.errors import InputError
 from refsdal.files.toml import Section
+
+System = Annotated[Literal["ab", "vega"], pydantic.BeforeValidator(lambda name: str(name).lower())]
 
 
 class Range(Section):
@@ -19,7 +21,7 @@ class Range(Section):
 class Reading(Section):
     """How to read a field's file."""
 
-    system: Literal["ab", "vega"]
+    system: System
     pixel_scale: PositiveFloat | None = None  # arcsec
     columns: dict[Literal["ra", "dec", "magnitude", "redshift", "fwhm", "a", "b", "x", "y"], str] = {}  # noqa: RUF012
     keep: dict[str, Range] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -32,7 +34,7 @@ class Selection(Section):
 
     bright: float = 18.5
     faint: float = 24.5
-    system: Literal["ab", "vega"] = "vega"
+    system: System = "vega"
     ab_minus_vega: float = 0.42  # of F814W
     min_axis_ratio: float = 0.12
 
@@ -41,6 +43,10 @@ class Selection(Section):
         if not 0 < self.faint - self.bright <= 15:
             raise ValueError("faint must be a larger magnitude than bright, by at most 15")
         return self
+
+    @property
+    def system_name(self) -> str:
+        return {"ab": "AB", "vega": "Vega"}[self.system]
 
     @property
     def edges(self) -> np.ndarray:

@@ -15,6 +15,7 @@ from refsdal.errors import InputError
 _SEPARATORS = (";", ",", "|", "\t", " ")
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[-+\d.,:\seEhdms°'\"\u2032\u2033]*")  # decimal or sexagesimal
 _EMPTY = re.compile(r"[\s;,|\"]*")
+_REMARK = re.compile(r'[ \t"]*#(?!N/A|[A-Z/0]+[!?])')  # but not a spreadsheet's #DIV/0!
 _HEAD_LINES = 500  # enough to see the layout
 
 Row = tuple[int, list[str]]  # a line number and its cells
@@ -31,7 +32,7 @@ class _Layout:
 def read_text_columns(path: Path, lines: list[str]) -> tuple[list[str] | None, np.ndarray, np.ndarray]:
     """The header if there is one, the cells as text (rows by columns), and each row's line number."""
     filled = [(n, line) for n, line in enumerate(lines, 1) if not _EMPTY.fullmatch(line)]
-    body = [(n, line) for n, line in filled if not line.lstrip(' \t"').startswith("#")]
+    body = [(n, line) for n, line in filled if not _REMARK.match(line)]
     head = body[:_HEAD_LINES]
     comments = [(n, line.replace("#", "", 1)) for n, line in filled[:_HEAD_LINES] if (n, line) not in head]
     layouts = [found for s in _SEPARATORS if (found := _find_layout(head, comments, s))]

@@ -11,6 +11,8 @@ from refsdal.report.page import embed, plain_text, render
 from refsdal.workflows.counts import LENSES, CountAnalysis
 from refsdal.workflows.counts_kappa import LineOfSight
 
+_FEW_APERTURES = 20
+
 
 def _fields(analysis: CountAnalysis) -> list[Field]:
     fields = [lens.field for lens in analysis.lenses] + [
@@ -34,7 +36,12 @@ def doubts(analysis: CountAnalysis, lines: list[LineOfSight]) -> list[str]:
             f"No stars were found to remove in {_some(starry)}. If there are any, set min_fwhm or keep."
         )
     sample = analysis.comparisons[0].samples[analysis.comparisons[0].reference]
-    noise = np.sqrt(sample.redundancy / (2 * len(sample.counts)))
+    if sample.independent < _FEW_APERTURES:
+        remarks.append(
+            f"The reference has only {sample.independent:.0f} independent apertures, so its "
+            "mean and that mean's error are rough. Add control fields."
+        )
+    noise = 1 / np.sqrt(2 * sample.independent)
     if prior_and_scatter := next(((line.prior, line.control_scatter) for line in lines if line.prior), None):
         simulated, real = prior_and_scatter[0].count_scatter, prior_and_scatter[1]
         if real > simulated * (1.2 + 2 * noise):

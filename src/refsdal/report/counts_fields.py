@@ -49,7 +49,10 @@ def maps(analysis: CountAnalysis, fields: list[Field]) -> Figure:
 def selection(analysis: CountAnalysis, fields: list[Field]) -> Figure:
     limits = analysis.selection
     figure, each = panels(
-        ["FWHM (arcsec)", "sources a magnitude and square arcminute"], 2, f"magnitude ({limits.system})", ""
+        ["FWHM (arcsec)", "sources a magnitude and square arcminute"],
+        2,
+        f"magnitude ({limits.system_name})",
+        "",
     )
     figure.set_size_inches(10, 4)
     (widths, _), (depth, _) = pairs = list(each)

@@ -173,7 +173,7 @@ def bright_galaxies(analysis: CountAnalysis, name: str) -> Figure:
 
 def each_lens(analysis: CountAnalysis) -> Figure:
     found, m = analysis.comparisons[0], analysis.selection.edges[1:]
-    figure = Figure((10, 4), layout="constrained")
+    figure = Figure((10, 4.4), layout="constrained")
     left, right = figure.subplots(1, 2)
     lenses, reference = (found.samples[name].corrected.cumsum(axis=1) for name in (LENSES, found.reference))
     mean = reference.mean(axis=0)
@@ -189,7 +189,12 @@ def each_lens(analysis: CountAnalysis) -> Figure:
     left.plot(
         m, np.median(lenses, axis=0) - mean, "d--", color="C0", mfc="white", label="median of the lenses"
     )
-    left.set(xlabel="limiting magnitude", ylabel="cumulative count less the reference's mean")
+    underlying = np.cumsum([fit.mu0.median for fit in found.by_bin[LENSES]]) - mean
+    left.plot(m, underlying, "^", color="k", mfc="white", ms=5, label="μ₀ of the lenses")
+    left.plot(
+        m, underlying - found.correction.cumsum(), "^", color="k", ms=4, label="μ₀, less the clustering"
+    )
+    left.set(xlabel="limiting magnitude", ylabel="count less the reference's mean")
     totals = {name: sample.corrected.sum(axis=1) for name, sample in found.samples.items()}
     edges = np.histogram_bin_edges(np.concatenate(list(totals.values())), 20)
     for name, total in totals.items():
@@ -201,7 +206,8 @@ def each_lens(analysis: CountAnalysis) -> Figure:
 
 def resampled(analysis: CountAnalysis) -> Figure:
     figure, each = panels(analysis.bootstraps, 3, "count over the reference's mean", "probability density")
-    edges = np.histogram_bin_edges([analysis.bootstraps[0].means, analysis.bootstraps[0].medians], 40)
+    widest = [analysis.bootstraps[0].means, analysis.bootstraps[0].medians]
+    edges = np.histogram_bin_edges(widest, 40, tuple(np.percentile(widest, [0.1, 99.9])))
     for axes, drawn in each:
         axes.hist(drawn.means, edges, density=True, histtype="step", label="means")
         axes.hist(drawn.medians, edges, density=True, histtype="step", ls="--", label="medians")

@@ -92,7 +92,7 @@ def _comparison(found: Comparison) -> dict[str, Any]:
         "samples": {
             name: {
                 "apertures": len(sample.counts),
-                "independent": len(sample.counts) / sample.redundancy,
+                "independent": sample.independent,
                 "mean_counts": sample.corrected.mean(axis=0).tolist(),
                 "mu0": [fit.mu0._asdict() for fit in found.by_bin[name]],
                 "underlying_mean": [fit.mean._asdict() for fit in found.by_bin[name]],

@@ -43,11 +43,11 @@ class LensEntry(FieldFiles):
     @pydantic.field_validator("ra", "dec", mode="before")
     @classmethod
     def _degrees(cls, angle: Any, info: pydantic.ValidationInfo) -> Any:
-        if not (isinstance(angle, str) and any(mark in angle.strip() for mark in ": hd°")):
+        if not isinstance(angle, str):
             return angle
-        from refsdal.counts.angles import parse_angles
+        from refsdal.counts.angles import is_sexagesimal, parse_angles
 
-        return float(parse_angles(angle, info.field_name == "ra"))
+        return float(parse_angles(angle, info.field_name == "ra")) if is_sexagesimal(angle) else angle
 
     @pydantic.model_validator(mode="after")
     def _one_position(self) -> Self:

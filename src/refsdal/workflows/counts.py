@@ -140,6 +140,6 @@ def _ks_by_bin(first: Sample, second: Sample, rng: np.random.Generator) -> list[
     least = min(first.coverage.min(), second.coverage.min())
     thinned = []
     for sample in (first, second):
-        rows = rng.permutation(len(sample.counts))[: round(len(sample.counts) / sample.redundancy)]
+        rows = rng.permutation(len(sample.counts))[: round(sample.independent)]
         thinned.append(rng.binomial(sample.counts[rows], least / sample.coverage[rows, None]).T)
     return [ks_probability(a, b, rng) for a, b in zip(*thinned, strict=True)]

@@ -11,7 +11,6 @@ from refsdal.counts.matching import match_sight_lines
 from refsdal.counts.observed import BeyondSimulation, ObservedCounts
 from refsdal.counts.settings import Matching
 from refsdal.counts.sight_lines import LightCone, SightLineTable
-from refsdal.counts.statistics import mean_error
 from refsdal.counts.weights import WEIGHTS, Counting, Measure
 from refsdal.errors import InputError
 from refsdal.progress import progress_bar
@@ -47,7 +46,7 @@ def lines_of_sight(
             raise InputError(
                 f"kappa.match: a typical control aperture is empty for {measure}; use a larger radius"
             )
-        error = mean_error(values, samples[measure.radius].groups)
+        error = samples[measure.radius].mean_error(values)
         error *= _MEDIAN_INEFFICIENCY if counting.statistic == "median" else 1
         return typical, error / typical, float(values.std()) / typical
 

@@ -9,11 +9,12 @@ from refsdal.counts.apertures import at_random, on_bright_galaxies, on_grid, ove
 from refsdal.counts.field import Field
 from refsdal.counts.settings import Apertures, Placement
 from refsdal.counts.sky import arc, project, search_tree
+from refsdal.counts.statistics import mean_error
 from refsdal.counts.weights import Measure
 from refsdal.errors import InputError
 
 _GROUP_SIDE = 600.0  # arcsec: apertures in one such square share their large-scale structure
-_FEWEST_APERTURES = 3
+_FEWEST_APERTURES, _FEWEST_GROUPS = 3, 5
 
 
 @dataclass
@@ -49,8 +50,14 @@ class Sample:
         return self.counts / self.coverage[:, None]
 
     @property
-    def groups(self) -> np.ndarray:
-        """A label that apertures share if they are close together on one field."""
+    def independent(self) -> float:
+        """How many apertures without overlap would say as much."""
+        return len(self.counts) / self.redundancy
+
+    def mean_error(self, values: np.ndarray) -> float:
+        """The error of the mean of one value for each aperture. It allows for their overlap, and for the
+        large-scale structure that neighbours share where there are enough squares of sky to measure that."""
+        overlapping = float(values.std() / np.sqrt(max(self.independent - 1, 0.5)))
         cells = [
             np.column_stack(
                 [np.full(len(centers), n), np.rint(project(centers, field.footprint.center) / _GROUP_SIDE)]
@@ -58,9 +65,7 @@ class Sample:
             for n, (field, centers) in enumerate(self.placed)
         ]
         labels = np.unique(np.concatenate(cells), axis=0, return_inverse=True)[1].ravel()
-        if labels.max() >= 4:
-            return labels
-        return np.arange(len(labels)) // int(np.ceil(self.redundancy))  # too few groups to show their scatter
+        return max(overlapping, mean_error(values, labels) if labels.max() >= _FEWEST_GROUPS - 1 else 0)
 
     def measure(self, count: Callable[[Field, np.ndarray], np.ndarray]) -> np.ndarray:
         return np.concatenate([count(field, centers) for field, centers in self.placed])
