@@ -73,6 +73,19 @@ def test_the_convergence_map_allows_for_a_shifted_origin(result):
     assert found.verdict("second") == "not ruled out"
 
 
+def test_without_a_quasar_the_brightest_point_of_the_source_is_followed(result):
+    image, fits = result.images["image"], {}
+    source = image.sources["source"]
+    bright = replace(source, grid=source.grid.with_origin(19, 9), brightness=np.pad([[1.0]], (19, 20)))
+    for slope in (2.0, 2.2):
+        fit = round_lens(result, slope, (-slope, 0.1))
+        parameters = {name: one for name, one in fit.parameters.items() if not name.startswith("quasar")}
+        images = {"image": replace(image, sources={"source": bright})}
+        fits[str(slope)] = replace(fit, parameters=parameters, images=images)
+    found = comparison.compare(fits).differences["2.0"].magnifications
+    assert [one.value for one in found.values()] == pytest.approx([1 + 1 / 0.2, 1 - 1 / 0.2], rel=1e-3)
+
+
 def test_a_failed_run_is_never_ranked(result, write):
     write("good", round_lens(result, 2.0, (-100.0, 0.3)))
     write("bad", replace(round_lens(result, 2.2, (-10.0, 0.3)), problems=("stuck",)))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from refsdal.cli.output import echo_table, writing
+from refsdal.cli.fit import echo_table, resumable
 from refsdal.report.numbers import headline, interval, rounded
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def compare(
     overlay: Annotated[bool, typer.Option("--overlay", help="Only overlay posteriors, of any data.")] = False,
 ) -> None:
     """Rank fits of the same data by their evidence, and show how they differ."""
-    with writing(out or Path()):
+    with resumable(out or Path()):
         from refsdal.runs.compare import REPORT, compare
 
         found = compare(runs, out, overlay)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import corner
 import numpy as np
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -65,15 +66,17 @@ def corner_plot(results: Mapping[str, Result], names: Sequence[str]) -> Figure:
             max_n_ticks=3,
             quiet=True,
             contour_kwargs={"linewidths": 0.8},
+            contourf_kwargs={"colors": [to_rgba(f"C{n}", alpha) for alpha in (0, 0.12, 0.35)]},
             hist_kwargs={"density": True, "color": f"C{n}"},
         )
     span = np.column_stack([np.min(ends, axis=(0, 2)), np.max(ends, axis=(0, 2))])
     labels = [axis_label(name, first.units.get(name, "")) for name in names]
-    for (row, column), axes in np.ndenumerate(np.reshape(figure.axes, (count, count))):  # type: ignore[arg-type]
-        axes.set_xlim(span[column])
+    for index, axes in enumerate(figure.axes):
+        row, column = divmod(index, count)
+        axes.set_xlim(*span[column])
         axes.tick_params(labelsize=8)
         if row > column:
-            axes.set_ylim(span[row])
+            axes.set_ylim(*span[row])
         elif row == column:
             axes.set_ylim(0, 1.1 * axes.dataLim.ymax)
         if row == count - 1:

@@ -42,8 +42,9 @@ def label_bar(bar: Colorbar, unit: str) -> None:
     bar.set_label(unit[:45], size=9, labelpad=2)
     bar.ax.tick_params(labelsize=8)
     if isinstance(norm := bar.norm, AsinhNorm):
-        steps = np.outer(10.0 ** np.arange(-12, 12), [1] if norm.vmax > 100 * norm.linear_width else [1, 3])
-        ticks = steps[(steps >= norm.linear_width) & (steps <= norm.vmax)]
+        top = norm.vmax or 1.0
+        steps = np.outer(10.0 ** np.arange(-12, 12), [1] if top > 50 * norm.linear_width else [1, 3])
+        ticks = steps[(steps >= norm.linear_width / 1.5) & (steps <= top)]
         bar.set_ticks([0, *ticks, *(-ticks if _is_signed(norm) else [])])
         bar.ax.minorticks_off()
     bar.ax.yaxis.set_major_formatter("{x:g}")

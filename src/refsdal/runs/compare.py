@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from refsdal.errors import InputError
 from refsdal.files.atomic import write_bytes, write_text
+from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.folder import FORMAT, STAMP, output_folder
 from refsdal.runs.store import STORE, load
 from refsdal.workflows import comparison
@@ -30,6 +31,7 @@ def compare(
     results = {path.as_posix(): load(path) for path in paths}
     if not overlay:
         _check_same_data(results)
+    cache_compiled_code()
     work = comparison.overlay if overlay else comparison.compare
     if out is None:
         return work(results)

@@ -1,26 +1,29 @@
-"""The inputs of `refsdal demo imaging`: an adaptive-optics quad, to be fitted with no PSF given."""
+"""`refsdal demo imaging`: an adaptive-optics quad, written to files and fitted with no PSF given."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from refsdal.progress import console
 from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.config import read_config
-from refsdal.runs.fit import run_folder
+from refsdal.runs.fit import fit_into, run_folder
 from refsdal.runs.simulate import FIT_CONFIG, write_mock
 from refsdal.workflows.mocks import random_quad
+from refsdal.workflows.result import Result
 
 SEED, SIDE = 1, 64
 
 
-def prepare_demo(out: Path) -> tuple[Path, dict[str, float]]:
-    """Write the mock under `inputs`, in its fit's run folder. Returns the configuration and the truth."""
+def run_demo(out: Path) -> tuple[Result, dict[str, float]]:
+    """Fill an ordinary run folder, with the mock under `inputs`. Returns the fit and the truth."""
     cache_compiled_code()
     console.print("Simulating a quadruply lensed quasar, seen with adaptive optics")
-    mock, inputs = random_quad(SEED, SIDE), out / "inputs"
+    mock = random_quad(SEED, SIDE)
     with TemporaryDirectory() as scratch:  # A run folder is claimed by its inputs, so they must exist first.
         write_mock(mock, Path(scratch))
-        with run_folder(read_config(Path(scratch) / FIT_CONFIG), out):
-            inputs.mkdir(exist_ok=True)
+        config = read_config(Path(scratch) / FIT_CONFIG)
+        with run_folder(config, out) as folder:
+            (inputs := folder / "inputs").mkdir(exist_ok=True)
             write_mock(mock, inputs)
-    return inputs / FIT_CONFIG, mock.truth
+            return fit_into(folder, replace(config, root=inputs), config.load_data()), mock.truth

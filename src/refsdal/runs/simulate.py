@@ -15,6 +15,7 @@ from refsdal.files.fits import read_fits_image, split_extension
 from refsdal.imaging.kernel import MAX_SIDE
 from refsdal.imaging.optics import AdaptiveOptics
 from refsdal.inference.tree import join
+from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.config import read_config
 from refsdal.runs.config_model import model_table
 from refsdal.runs.config_text import toml_text
@@ -51,6 +52,7 @@ def simulate_config(path: Path | str, out: Path | str) -> Mock:
     config = read_config(path)
     with naming(str(path)):
         settings, files = read_simulation(config.other.get("simulate", {}), config.root)
+    cache_compiled_code()
     with output_folder(Path(out), "simulate", {"config": config.text()}, files) as folder:
         with naming(str(path)):
             mock = simulate(config.model, settings)

@@ -121,7 +121,7 @@ def _origin(result: Result, reference: Result) -> np.ndarray:
         for fit in (result, reference)
         for image in list(fit.images.values())[:1]
     ]
-    return np.subtract(*firsts) if firsts else np.zeros(2)
+    return np.subtract(firsts[0], firsts[1]) if firsts else np.zeros(2)
 
 
 def _differences(results: Mapping[str, Result]) -> tuple[dict[str, Difference], dict, PixelGrid | None]:

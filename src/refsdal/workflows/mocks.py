@@ -107,5 +107,5 @@ def random_quad(seed: int, side: int = 80, *, clumps: int = 5, knot: float = 0.0
 def random_galaxy_lens(seed: int, side: int = 80, *, clumps: int = 5, **settings: Any) -> Mock:
     """The same lens and host without the quasar, seen through a known PSF like a space telescope's."""
     optics = AdaptiveOptics(diffraction=0.08, aberration=0.3, jitter=0.04, seeing=0.3, core_fraction=0.9)
-    settings = {"psf": optics, "quasar_flux": 0.0} | settings
-    return random_quad(seed, side, clumps=clumps, **settings)
+    settings.setdefault("psf", optics)
+    return random_quad(seed, side, clumps=clumps, quasar_flux=0.0, **settings)
