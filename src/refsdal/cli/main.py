@@ -8,6 +8,7 @@ from refsdal.cli.compare import compare
 from refsdal.cli.counts import counts, kappa
 from refsdal.cli.demo import demo
 from refsdal.cli.fit import fit
+from refsdal.cli.init import init
 from refsdal.cli.inspect import inspect
 from refsdal.cli.simulate import simulate
 from refsdal.errors import InputError
@@ -22,6 +23,7 @@ def describe() -> None:
     """Strong-lens models and the Hubble constant. Exit status: 0 done, 1 not converged, 2 bad input."""
 
 
+app.command()(init)
 app.command()(fit)
 app.command()(simulate)
 app.command()(compare)

@@ -30,6 +30,7 @@ class PointSource(NamedTuple):
     row: float
     height: float
     skirt: float = 0.0
+    fwhm: float = 0.0
 
 
 def point_width(image: Image, values: np.ndarray) -> float:
@@ -83,7 +84,8 @@ def round_peaks(
         glare = sum(s.height / (1 + (np.hypot(s.column - column, s.row - row) / fwhm) ** 2) for s in sources)
         if height > 0.3 * glare and skirt < max_skirt:
             found = peaks.summit(values, np.array([column, row]), width)
-            sources.append(PointSource(float(found[0]), float(found[1]), height, skirt))
+            own_width = peaks.width_above(values, column, row, height, fwhm)
+            sources.append(PointSource(float(found[0]), float(found[1]), height, skirt, own_width))
     return sorted(sources, key=lambda source: -source.height)
 
 

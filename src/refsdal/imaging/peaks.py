@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage, optimize
 
-from refsdal.imaging.pixels import FWHM_PER_SIGMA, cutout
+from refsdal.imaging.pixels import FWHM_PER_SIGMA, cutout, half_maximum_width
 
 
 def matched_width(fwhm: float) -> float:
@@ -59,6 +59,13 @@ def height_and_skirt(values: np.ndarray, column: int, row: int, fwhm: float) -> 
     skirt, base = (np.nanmedian(stamp[ring]) for ring in rings)
     height = np.nanmax(stamp[radius < 1.5]) - base
     return float(height), float((skirt - base) / height) if height > 0 else np.inf
+
+
+def width_above(values: np.ndarray, column: int, row: int, height: float, fwhm: float) -> float:
+    """The FWHM of a peak that stands `height` above its surroundings, where a point has `fwhm`."""
+    half_width = int(2 * fwhm) + 2
+    base = cutout(values, column, row, 1, -np.inf).max() - height
+    return half_maximum_width(cutout(values, column, row, half_width, base) - base, half_width, half_width)
 
 
 def point_light(values: np.ndarray, points: np.ndarray, fwhm: float) -> np.ndarray:

@@ -18,6 +18,7 @@ from refsdal.workflows.simple_lens import PointFit, fit_points, images_of
 _CANDIDATES = 8
 _WIDEST_SKIRT = 0.3  # of an image that is blended, saturated or on an arc
 _LARGEST_RADIUS = 5.0  # arcsec, of an image from its lens
+_LARGEST_MISFIT = {2: 7.0, 3: 16.0, 4: 30.0}  # chi-square, by the number of images
 _FLUX_SCATTER = 0.7  # of ln(flux / magnification), from microlensing, dust and the model's roughness
 
 
@@ -40,7 +41,7 @@ class _Scene(NamedTuple):
     limit: np.ndarray
 
     def sky(self, sources: list[PointSource]) -> np.ndarray:
-        x, y = self.image.grid.to_sky(*np.reshape(sources, (-1, 4)).T[:2])
+        x, y = self.image.grid.to_sky(*np.reshape(sources, (-1, len(PointSource._fields))).T[:2])
         return x + 1j * y
 
 
@@ -57,17 +58,26 @@ def search_quasar(image: Image) -> LensedQuasar | None:
         (2 * np.log(rank / ranked[0][0]), at, pixels) for rank, at in ranked if rank > ranked[0][0] / 10
     ]
     central = np.hypot(*image.grid.to_sky(*pixels.T)).argmin()  # A compact galaxy can pass for a point.
-    galaxies.append((-2.0, pixels[central], np.delete(pixels, central, 0)))
-    found = list(_explanations(_Scene(image, fwhm, None, points, np.inf * variance), -4.0))
+    galaxies.append((-4.0, pixels[central], np.delete(pixels, central, 0)))
+    found = list(_explanations(_Scene(image, fwhm, None, points, np.inf * variance), -6.0))
     for prior, pixel, others in galaxies:
         glare = peaks.point_light(values, others, fwhm)
-        light = galaxy_light(replace(image, pixels=values - glare), *pixel)
-        error = variance + (3 * LIGHT_ERROR * (light - light.min())) ** 2
+        light = galaxy_light(without_points(image, others, fwhm), *pixel)
+        error = variance + (2 * LIGHT_ERROR * (light - light.min())) ** 2
         left = round_peaks(values - light, error, fwhm, 5, _WIDEST_SKIRT)
         left = [peak for peak in left if np.hypot(*(peak[:2] - pixel)) > 1.2 * fwhm]
         limit = np.where(image.usable, 15 * np.sqrt(error) + 3 * glare, np.inf)
         found += _explanations(_Scene(image, fwhm, pixel, left, limit), prior)
     return max(found, key=lambda quasar: quasar.odds, default=None)
+
+
+def without_points(image: Image, pixels: np.ndarray, fwhm: float) -> Image:
+    """The image with the cores of these point sources unusable."""
+    rows, columns = np.indices(image.pixels.shape)
+    usable = image.usable.copy()
+    for column, row in pixels:
+        usable &= np.hypot(columns - column, rows - row) > 1.5 * fwhm
+    return replace(image, usable=usable if usable.any() else image.usable)
 
 
 def _explanations(scene: _Scene, prior: float) -> Iterator[LensedQuasar]:
@@ -81,19 +91,49 @@ def _explanations(scene: _Scene, prior: float) -> Iterator[LensedQuasar]:
     ]
     for count in (4,) if scene.galaxy is None else (2, 3, 4):
         for chosen in map(list, combinations(nearby[:_CANDIDATES], count)):
-            sharp = [peak for peak in chosen if peak.skirt < MAX_SKIRT]
-            # Without a PSF, the sharpest peak is a point by definition, so it takes a second to tell.
-            if len(sharp) < 1 + (scene.image.psf is None) or sharp[0].height < 0.3 * chosen[0].height:
-                continue
-            if chosen[-1].height < 0.003 * chosen[0].height:
-                continue
-            fit = _fit(scene, chosen)
-            if fit.misfit > 30:
-                continue
-            images, mismatch = _compare(scene, chosen, fit)
-            if fit.misfit + mismatch < 9 * len(images) - 6:
-                odds = 4 * len(images) + len(sharp) + 2 * np.log(sum(peak.height for peak in images))
-                yield LensedQuasar(images, scene.galaxy, fit, prior + odds - (fit.misfit + mismatch) / 2)
+            if _look_alike(scene, chosen):
+                yield from _vetted(scene, chosen, prior)
+                if count == 3 and chosen[0].height > 2 * chosen[1].height:
+                    yield from _vetted(scene, [*_split(scene, chosen[0]), *chosen[1:]], prior - 5)
+
+
+def _split(scene: _Scene, peak: PointSource) -> list[PointSource]:
+    """A peak as a pair of images that merge on a fold, along the ring."""
+    outward = complex(*(np.array(peak[:2]) - scene.galaxy))
+    step = 0.35j * peak.fwhm * outward / abs(outward)
+    half = peak._replace(height=0.7 * peak.height)
+    return [half._replace(column=peak.column + at.real, row=peak.row + at.imag) for at in (step, -step)]
+
+
+def _vetted(scene: _Scene, chosen: list[PointSource], prior: float) -> Iterator[LensedQuasar]:
+    fit = _fit(scene, chosen)
+    if fit.misfit < _LARGEST_MISFIT[4]:
+        images, mismatch = _compare(scene, chosen, fit)
+        if (misfit := fit.misfit + mismatch) < _LARGEST_MISFIT[len(images)]:
+            yield LensedQuasar(images, scene.galaxy, fit, prior + _odds(scene, images, fit) - misfit / 2)
+
+
+def _look_alike(scene: _Scene, chosen: list[PointSource]) -> bool:
+    """Whether the peaks could be points from one quasar. A pair proves little by its places, so must be sharp."""
+    first, last = chosen[0], chosen[-1]
+    sharp = [peak for peak in chosen if peak.skirt < MAX_SKIRT and peak.fwhm < 1.5 * scene.fwhm]
+    if not sharp or sharp[0].height < 0.3 * first.height or last.height < 0.003 * first.height:
+        return False
+    if len(chosen) > 2:
+        return len(sharp) > 1 or scene.image.psf is not None
+    return max(first.fwhm, last.fwhm) < 1.3 * scene.fwhm or (
+        len(sharp) == 2 and 0.85 < first.fwhm / last.fwhm < 1.18
+    )
+
+
+def _odds(scene: _Scene, images: list[PointSource], fit: PointFit) -> float:
+    """Log odds against chance: many, sharp, bright images, close together, with no other peak among them."""
+    inside = np.abs(scene.sky(scene.peaks) - fit.center) < 1.2 * fit.mass[0]
+    others = [peak for peak, near in zip(scene.peaks, inside, strict=True) if near and peak not in images]
+    strangers = sum(peak.height > 0.2 * images[-1].height for peak in others)
+    sharp = sum(peak.skirt < MAX_SKIRT and peak.fwhm < 1.3 * scene.fwhm for peak in images)
+    brightness = np.log(sum(peak.height for peak in images))
+    return float(3.5 * len(images) + 1.5 * sharp + 2 * brightness - 4 * np.log(fit.mass[0]) - 2 * strangers)
 
 
 def _fit(scene: _Scene, chosen: list[PointSource]) -> PointFit:

@@ -1,0 +1,63 @@
+"""Galaxies beside the lens, told from knots in the arcs by their lack of counter-images."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from refsdal.imaging import peaks
+from refsdal.imaging.detection import Pixel, PointSource, round_peaks
+from refsdal.imaging.image import Image
+from refsdal.workflows.simple_lens import images_of, trace
+
+_MOST = 3
+_REACH = 2.0  # Einstein radii; the shear stands in for what lies further out
+_LEAST_SHARE = (0.04, 0.15)  # of the lens's Einstein radius: on or inside the ring, and at the reach
+
+
+class Satellite(NamedTuple):
+    """`theta_e` (arcsec) is the lens's, times the root of their ratio of fluxes (Faber and Jackson)."""
+
+    pixel: Pixel
+    theta_e: float
+
+
+def find_satellites(
+    residual: Image, fwhm: float, mass: np.ndarray, center: complex, lens_flux: float
+) -> list[Satellite]:
+    """The most massive first. `residual` lacks the lens's and the quasar's light, and has their errors."""
+    found = []
+    smooth = ndimage.gaussian_filter(residual.pixels, peaks.matched_width(fwhm))
+    x, y = residual.grid.coordinates()
+    for peak in round_peaks(residual.pixels, residual.sigma**2, 1.5 * fwhm, 5, 0.6):
+        z = complex(*residual.grid.to_sky(peak.column, peak.row)) - center
+        share = np.sqrt(1.7 * peak.height * peak.fwhm**2 / lens_flux)
+        radius = abs(z) / mass[0]
+        if not 0.2 < radius < _REACH or share < np.interp(radius, [1.3, _REACH], _LEAST_SHARE):
+            continue
+        if _is_round(smooth, peak) and not _is_lensed(smooth, x + 1j * y - center, mass, z, residual.usable):
+            found.append(Satellite((peak.column, peak.row), float(min(share, 1) * mass[0])))
+    return sorted(found, key=lambda satellite: -satellite.theta_e)[:_MOST]
+
+
+def _is_round(smooth: np.ndarray, peak: PointSource) -> bool:
+    """Whether the light falls away in every direction, as it does not along an arc."""
+    ring = complex(*peak[:2]) + 1.2 * peak.fwhm * np.exp(2j * np.pi * np.arange(24) / 24)
+    around = ndimage.map_coordinates(smooth, [ring.imag, ring.real], order=1, mode="nearest")
+    top = ndimage.map_coordinates(smooth, [[peak.row], [peak.column]], order=1, mode="nearest")[0]
+    return bool(np.quantile(around, 0.85) < 0.5 * top)
+
+
+def _is_lensed(
+    smooth: np.ndarray, grid: np.ndarray, mass: np.ndarray, z: complex, usable: np.ndarray
+) -> bool:
+    """Whether the light at z has a counterpart at its most magnified other image."""
+    places, magnification = images_of(mass, trace(mass, np.array([z]))[0])
+    if len(places) < 2:
+        return False
+    own = np.abs(places - z).argmin()
+    strength = np.abs(np.delete(magnification, own) / magnification[own])
+    near = np.abs(grid - np.delete(places, own)[strength.argmax()]) < 0.15 * mass[0]
+    if strength.max() < 0.2 or not usable[near].any():
+        return False  # That image would not show.
+    return bool(smooth[near].max() > 0.4 * min(strength.max(), 1) * smooth.flat[np.abs(grid - z).argmin()])
