@@ -13,13 +13,15 @@ _PAIRS_AT_ONCE = 1_000_000
 
 def unit_vectors(ra: np.ndarray | float, dec: np.ndarray | float) -> np.ndarray:
     """(n, 3) directions from degrees."""
-    directions = np.empty((3, np.size(ra)))  # filled in place, since catalogues are large
-    x, y, z = directions
+    directions = np.empty((np.size(ra), 3))  # filled in place, since catalogues are large
+    x, y, z = directions.T
     np.cos(np.deg2rad(ra, out=y), out=x)
     np.sin(y, out=y)
-    directions[:2] *= np.cos(np.deg2rad(dec, out=z))
+    ring = np.cos(np.deg2rad(dec, out=z))
+    x *= ring
+    y *= ring
     np.sin(z, out=z)
-    return directions.T
+    return directions
 
 
 def ra_dec(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +79,8 @@ def sky_order(directions: np.ndarray) -> np.ndarray:
 
 def search_tree(points: np.ndarray, period: float | None = None) -> KDTree:
     """A tree that is quick to build: for a catalogue, building takes longer than searching."""
-    return KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False, boxsize=period)
+    leafsize = 256 if len(points) > 2_000_000 else 64
+    return KDTree(points, leafsize=leafsize, balanced_tree=False, compact_nodes=False, boxsize=period)
 
 
 def neighbours(tree: KDTree, centers: np.ndarray, reach: float) -> Iterator[tuple[slice, np.ndarray]]:

@@ -207,7 +207,7 @@ def each_lens(analysis: CountAnalysis) -> Figure:
 def resampled(analysis: CountAnalysis) -> Figure:
     figure, each = panels(analysis.bootstraps, 3, "count over the reference's mean", "probability density")
     widest = [analysis.bootstraps[0].means, analysis.bootstraps[0].medians]
-    edges = np.histogram_bin_edges(widest, 40, tuple(np.percentile(widest, [0.1, 99.9])))
+    edges = np.histogram_bin_edges(widest, 20, tuple(np.percentile(widest, [0.1, 99.9])))
     for axes, drawn in each:
         axes.hist(drawn.means, edges, density=True, histtype="step", label="means")
         axes.hist(drawn.medians, edges, density=True, histtype="step", ls="--", label="medians")
