@@ -56,6 +56,14 @@ class PixelGrid:
         wcs = self.wcs and _shifted(self.wcs, column, row, shape)
         return PixelGrid(shape, self.matrix, (self.reference[0] - column, self.reference[1] - row), wcs)
 
+    def on_sky_of(self, other: "PixelGrid") -> "PixelGrid":
+        """This grid with a WCS, such that its origin is the other's."""
+        if other.wcs is None:
+            return self
+        wcs = WCS(self.header())
+        wcs.wcs.crval = WCS(other.header()).wcs.crval
+        return replace(self, wcs=wcs)
+
     def header(self) -> fits.Header:
         """The linear WCS for products. Without a WCS, the origin is put at RA 180, Dec 0."""
         wcs = WCS(naxis=2)

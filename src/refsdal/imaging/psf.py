@@ -130,6 +130,13 @@ class ShapedPsf(eqx.Module):
     guess_weight: Array | float
     knots: Array | None
 
+    @property
+    def total(self) -> Array | float:
+        """The PSF's integral, which its corrections move a little from 1."""
+        return self.guess_weight + (
+            0.0 if self.knots is None else self.knots.sum((1, 2)) @ self.psf.spacings**2
+        )
+
     def factors(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """(left, right) such that left @ right.T is the PSF at these offsets; leading axes are batches."""
         left, right = [], []

@@ -6,7 +6,6 @@ precision. The acceptance test uses double precision, which keeps the chains exa
 """
 
 import math
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,15 +15,15 @@ import numpy as np
 from jax import Array
 from scipy.linalg import lapack
 
-from refsdal.inference.linear import LinearModel
-from refsdal.inference.target import misfit_and_gradient
+from refsdal.inference.precision import in_single_precision, single
+from refsdal.inference.target import Target
 from refsdal.inference.threads import in_parallel
 
 _ACCEPTANCE = 0.72
 _LONGEST_STEP = 0.6
 _MOST_STEPS = 60
-_DIVERGENCE = 1000.0
 _PANELS = 6
+LENGTH = math.pi / 2
 
 
 @jax.jit
@@ -37,9 +36,8 @@ def _whiten(panels: list[Array], gradient: Array) -> Array:
     total = jnp.zeros_like(gradient)
     for panel in panels:
         start = len(gradient) - panel.shape[1]
-        total = total.at[start:].add(
-            jnp.dot(gradient[start : start + len(panel)], panel, precision="highest")
-        )
+        part = gradient[start : start + len(panel)]
+        total = total.at[start:].add(jnp.dot(part, panel, precision="highest"))
     return total
 
 
@@ -50,44 +48,42 @@ class _Point(NamedTuple):
     energy: float = np.inf
 
 
-@dataclass
-class Statistics:
-    gradients: int = 0
-    divergences: int = 0
-    acceptances: list[float] = field(default_factory=list)
+class Run(NamedTuple):
+    """Each has the leading axes (chain, draw), but for the chains' last places `z`."""
+
+    z: np.ndarray
+    x: np.ndarray
+    gradients: np.ndarray
+    energy_errors: np.ndarray
+
+    @property
+    def acceptance(self) -> float:
+        return float(np.exp(-self.energy_errors.clip(0)).mean())
 
 
-class Chains:
-    """Several chains on one target. `warm_up` sets the step; `advance` then yields draws of the whole x."""
+class Sampler:
+    """Around the target's x, whitened by the upper triangle `factor`. Its callers hold the chains' state."""
 
-    def __init__(self, linear: LinearModel, count: int, seed: np.random.SeedSequence) -> None:
-        self.target = linear.target
-        self.centre = self.target.x[self.target.free]
-        inverse = lapack.dtrtri(linear.factor)[0]
+    def __init__(self, target: Target, factor: np.ndarray) -> None:
+        self.target, self.centre = target, target.x[target.free]
+        inverse = lapack.dtrtri(factor)[0]
         edges = np.unique(np.linspace(0, len(inverse), _PANELS + 1).astype(int))
-        with jax.enable_x64(False):
-            # Only the upper triangle is stored, since memory traffic sets the cost of these products.
-            self._panels = [jnp.asarray(inverse[a:b, a:], jnp.float32, order="K") for a, b in pairwise(edges)]
-            self._single = jax.tree.map(jnp.asarray, jax.device_get(self.target.likelihood))
-        self._generators = [np.random.default_rng(child) for child in seed.spawn(count)]
-        self._points = [self._settled(self._at(0.5 * g.normal(size=len(inverse)))) for g in self._generators]
-        self.step, self.length = 0.1, math.pi / 2
-        self.statistics = Statistics()
+        # Only the upper triangle is stored, since memory traffic sets the cost of these products.
+        self._panels = single([np.ascontiguousarray(inverse[a:b, a:]) for a, b in pairwise(edges)])
 
     def _at(self, z: np.ndarray) -> _Point:
-        with jax.enable_x64(False):
-            values = self.centre + np.asarray(_colour(self._panels, z.astype(np.float32)))
-            pull = misfit_and_gradient(self._single, self.target.filled(values).astype(np.float32))[1]
-            gradient = np.asarray(pull)[self.target.free] + self.target.precision @ values
-            return _Point(z, values, z - np.asarray(_whiten(self._panels, gradient.astype(np.float32))))
+        values = self.centre + in_single_precision(_colour, self._panels, z.astype(np.float32))
+        gradient = self.target.gradient(values).astype(np.float32)
+        return _Point(z, values, z - in_single_precision(_whiten, self._panels, gradient))
 
     def _settled(self, point: _Point) -> _Point:
         return point._replace(energy=self.target.energy(point.values))
 
-    def _transition(self, chain: int) -> tuple[int, float]:
-        """Try one trajectory. Returns its number of steps and its error in energy."""
-        generator, start = self._generators[chain], self._points[chain]
-        length, step = self.length * generator.uniform(0.8, 1.4), self.step * generator.uniform(0.7, 1.2)
+    def _transition(
+        self, start: _Point, step: float, length: float, generator: np.random.Generator
+    ) -> tuple[_Point, int, float]:
+        """Try one trajectory. Returns the chain's new point, the number of steps and the error in energy."""
+        length, step = length * generator.uniform(0.8, 1.4), step * generator.uniform(0.7, 1.2)
         count = min(max(1, round(length / step)), _MOST_STEPS)
         cos, sin, kick = math.cos(step), math.sin(step), math.tan(step / 2)
         point, momentum = start, generator.normal(size=len(start.z))
@@ -99,36 +95,33 @@ class Chains:
                 point = self._at(z)
                 momentum = momentum + kick * point.force
             point = self._settled(point)
-            error = float(np.nan_to_num(point.energy + momentum @ momentum / 2 - before, nan=np.inf))
-        if error < generator.exponential():
-            self._points[chain] = point
-        return count, error
+            error = float(np.nan_to_num(point.energy + momentum @ momentum / 2 - before, nan=1e300))
+        return point if error < generator.exponential() else start, count, error
 
-    def advance(self, draws: int) -> np.ndarray:
-        """The next draws of x, with shape (chain, draw, entry)."""
+    def advance(
+        self, z: np.ndarray, draws: int, step: float, seed: np.random.Generator, length: float = LENGTH
+    ) -> Run:
+        """Continue one chain from each row of z."""
+        generators = seed.spawn(len(z))
 
-        def run(chain: int) -> list[tuple[int, float, np.ndarray]]:
-            return [
-                (*self._transition(chain), self.target.filled(self._points[chain].values))
-                for _ in range(draws)
-            ]
+        def run(chain: int) -> tuple[np.ndarray, ...]:
+            point, records = self._settled(self._at(z[chain])), []
+            for _ in range(draws):
+                point, *rest = self._transition(point, step, length, generators[chain])
+                records.append((self.target.filled(point.values), *rest))
+            return point.z, *map(np.array, zip(*records, strict=True))
 
-        records = in_parallel(run, range(len(self._points)))
-        for count, error, _ in (record for chain in records for record in chain):
-            self.statistics.gradients += count
-            self.statistics.divergences += error > _DIVERGENCE
-            self.statistics.acceptances.append(math.exp(-max(error, 0)))
-        return np.array([[x for *_, x in chain] for chain in records])
+        return Run(*map(np.array, zip(*in_parallel(run, range(len(z))), strict=True)))
 
-    def warm_up(self, rounds: int) -> None:
-        """Move to the typical set, and tune the step by stochastic approximation."""
-        steps = []
+    def warm_up(
+        self, chains: int, rounds: int, seed: np.random.Generator, step: float = 0.1
+    ) -> tuple[Run, float]:
+        """Move from the centre to the typical set, and tune the step by stochastic approximation."""
+        z, steps, runs = 0.3 * seed.normal(size=(chains, len(self.centre))), [], []
         for done in range(rounds):
-            self.length = math.pi / 2 * min(1.0, (done + 1) / 8)
-            self.advance(1)
-            accepted = np.mean(self.statistics.acceptances[-len(self._points) :])
-            gain = 1.2 / math.sqrt(1 + done / 3)
-            self.step = min(_LONGEST_STEP, self.step * math.exp(gain * (accepted - _ACCEPTANCE)))
-            steps.append(self.step)
-        self.step = float(np.exp(np.mean(np.log(steps[rounds // 2 :]))))
-        self.statistics = Statistics(gradients=self.statistics.gradients)
+            runs.append(self.advance(z, 1, step, seed, LENGTH * min(1.0, (done + 1) / 8)))
+            z, gain = runs[-1].z, 1.2 / math.sqrt(1 + done / 3)
+            step = min(_LONGEST_STEP, step * math.exp(gain * (runs[-1].acceptance - _ACCEPTANCE)))
+            steps.append(step)
+        joined = (np.concatenate(parts, axis=1) for parts in list(zip(*runs, strict=True))[1:])
+        return Run(z, *joined), float(np.exp(np.mean(np.log(steps[rounds // 2 :]))))

@@ -28,7 +28,7 @@ class LinearModel:
     @classmethod
     def about(cls, target: Target) -> "LinearModel":
         values = target.x[target.free]
-        gradient = target.energy_and_gradient(values)[1] - target.precision @ values
+        gradient = target.gradient(values) - target.precision @ values
         return cls(target, target.likelihood.gram(target.x, target.free), gradient)
 
     @cached_property

@@ -17,13 +17,17 @@ def descend(linear: LinearModel, steps: int = 30) -> tuple[Target, float]:
     """
     target = linear.target
     start = target.x[target.free]
-    before = target.energy_and_gradient(start)[0]
+    before = target.energy(start)
+
+    # L-BFGS-B's first step has length 1, so the coordinates are scaled to make that the Gauss-Newton step.
+    scale = np.linalg.norm(linear.whiten(target.gradient(start))) + 1e-9
 
     def fall(white: np.ndarray) -> tuple[float, np.ndarray]:
-        energy, gradient = target.energy_and_gradient(start + linear.colour(white))
+        values = start + scale * linear.colour(white)
+        energy, gradient = target.energy(values), target.gradient(values)
         if not np.isfinite(energy + gradient.sum()):
-            return 1e3 + white @ white, 2 * white
-        return energy - before, linear.whiten(gradient)
+            return scale**2 * (1 + white @ white), 2 * scale**2 * white
+        return energy - before, scale * linear.whiten(gradient)
 
     def stop_when_level(intermediate_result: optimize.OptimizeResult) -> None:
         levels.append(intermediate_result.fun)
@@ -35,4 +39,4 @@ def descend(linear: LinearModel, steps: int = 30) -> tuple[Target, float]:
     best = optimize.minimize(
         fall, np.zeros(len(start)), jac=True, method="L-BFGS-B", callback=stop_when_level, options=options
     )
-    return replace(target, x=target.filled(start + linear.colour(best.x))), -float(best.fun)
+    return replace(target, x=target.filled(start + scale * linear.colour(best.x))), -float(best.fun)

@@ -10,7 +10,9 @@ import numpy as np
 from jax import Array
 from scipy import sparse
 
+from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
+from refsdal.inference.precision import in_single_precision, single
 
 
 class Likelihood(Protocol):
@@ -23,12 +25,12 @@ class Likelihood(Protocol):
         """The misfit's Gauss-Newton Hessian over x[free]."""
 
 
-@jax.jit
-def misfit_and_gradient(likelihood: Likelihood, x: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(likelihood.misfit)(x)
+@compiled
+def misfit_gradient(likelihood: Likelihood, x: Array) -> Array:
+    return jax.grad(likelihood.misfit)(x)
 
 
-@jax.jit
+@compiled
 def misfit(likelihood: Likelihood, x: Array) -> Array:
     return likelihood.misfit(x)
 
@@ -69,7 +71,11 @@ class Target:
         total = float(misfit(self.likelihood, self.filled(values))) + values @ (self.precision @ values) / 2
         return total if np.isfinite(total) else np.inf
 
-    def energy_and_gradient(self, values: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = jax.device_get(misfit_and_gradient(self.likelihood, self.filled(values)))
-        pull = self.precision @ values
-        return float(value + values @ pull / 2), gradient[self.free] + pull
+    @cached_property
+    def _single(self) -> Likelihood:
+        return single(self.likelihood)
+
+    def gradient(self, values: np.ndarray) -> np.ndarray:
+        """Of the energy, to single precision."""
+        pull = in_single_precision(misfit_gradient, self._single, self.filled(values).astype(np.float32))
+        return pull[self.free] + self.precision @ values

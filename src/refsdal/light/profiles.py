@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 
@@ -54,7 +54,9 @@ class Sersic(LightProfile):
     flux: Parameter = parameter()
 
     def _depth(self, radius_squared: Array) -> Array:
-        return sersic_b(self.n) * jnp.exp(jnp.log(radius_squared / self.r_eff**2) / (2 * self.n))
+        return sersic_b(self.n) * jnp.exp(
+            lax.optimization_barrier(jnp.log(radius_squared / self.r_eff**2)) / (2 * self.n)
+        )
 
     def pivots(self, scales: Scales) -> Array:
         # The harmonic mean stays inside a compact galaxy, where the profile cannot underflow.
@@ -63,7 +65,7 @@ class Sersic(LightProfile):
     def shapes(self, x: Array, y: Array, scales: Scales) -> Array:
         u, v = circularize(*self.offsets(x, y), *self.ellipticity)
         depth = self._depth(u**2 + v**2 + (scales.smallest / 4) ** 2)
-        return jnp.exp(self._depth(self.pivots(scales) ** 2)[:, None] - depth)
+        return _fading(depth - self._depth(self.pivots(scales) ** 2)[:, None])
 
     def fluxes(self, scales: Scales) -> Array:
         log_ratio = (
@@ -118,9 +120,14 @@ class MultiGaussian(LightProfile):
 
 def gaussians(x: Array, y: Array, sigma: Array, e1: Array, e2: Array) -> Array:
     """Elliptical Gaussians of unit peak about the origin, with shape (Gaussians, points)."""
-    u, v = circularize(x, y, e1[:, None], e2[:, None])
-    # The cap keeps far wings clear of denormal numbers, which are slow.
-    return jnp.exp(-jnp.minimum((u**2 + v**2) / (2 * sigma[:, None] ** 2), 40.0))
+    (a, c), (b, d) = circularize(1.0, 0.0, e1, e2), circularize(0.0, 1.0, e1, e2)
+    form = jnp.stack([a**2 + c**2, 2 * (a * b + c * d), b**2 + d**2], axis=1) / (2 * sigma[:, None] ** 2)
+    return _fading(jnp.matmul(form, jnp.stack([x**2, x * y, y**2]), precision="highest"))
+
+
+def _fading(depth: Array) -> Array:
+    """exp(-depth), with a floor that keeps far wings clear of denormal numbers, which are slow."""
+    return jnp.exp(-jnp.minimum(depth, 25.0))
 
 
 LIGHT_PROFILES: dict[str, type[LightProfile]] = {

@@ -12,6 +12,7 @@ from refsdal.light.grid import MARGIN
 
 _BANDS = 6
 _FAINTEST = 0.003  # of the peak
+_DECAY = 11.0  # e-folds across the grid, by which light fades where no data hold it up
 
 
 def _active_nodes(hits: np.ndarray) -> np.ndarray:
@@ -55,7 +56,8 @@ def source_prior(
     elif regularization == "brightness":
         smooth = np.abs(ndimage.gaussian_filter(coefficients.reshape(stride, stride), 1.5)).ravel()[active]
         level = smooth / smooth.max() + _FAINTEST
-        root = sparse.diags_array(1 / level) @ laplacian
+        decay = _DECAY**2 / len(active) * sparse.eye_array(len(active))
+        root = sparse.diags_array(1 / level) @ (laplacian + decay)
         steps = np.log(level / _FAINTEST) / np.log(1.001 + 1 / _FAINTEST)
         bands = np.unique((_BANDS * steps).astype(int), return_inverse=True)[1]
     field = Field(active, sparse.csr_array(root), bands, np.ones(bands.max() + 1))

@@ -1,6 +1,6 @@
 """An image, as the blurred light of galaxies and lensed sources, plus point sources and a sky level."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import equinox as eqx
@@ -8,20 +8,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import sparse
+from scipy import linalg, sparse
 
 from refsdal.imaging.canvas import Blur, Canvas, Samples
 from refsdal.imaging.correlation import Whitener
 from refsdal.imaging.psf import KNOTS, Psf, ShapedPsf
+from refsdal.inference.compiling import compiled
+from refsdal.inference.field import Field
 from refsdal.inference.layout import Layout
 from refsdal.light.grid import SourceGrid
 from refsdal.light.pixels import Pixels
 from refsdal.light.profiles import Scales
 from refsdal.model.declaration import Galaxy, Model
+from refsdal.model.photometry import flux_and_half_light_radius
 from refsdal.model.quasar_term import image_positions
-from refsdal.model.term import SCALARS, Blocks, Term, in_batches
+from refsdal.model.term import SCALARS, Blocks, Quantity, Term, in_batches
 
 SKY, QUASAR = "sky", "quasar"
+_AMPLITUDE_STEP = 0.25
 
 
 class ImageTerm(Term):
@@ -31,6 +35,7 @@ class ImageTerm(Term):
     """
 
     name: str = eqx.field(static=True)
+    unit: str = eqx.field(static=True)
     amplitude_counts: tuple[tuple[str, int], ...] = eqx.field(static=True)
     amplitude_scales: Array
     pixels: Array
@@ -59,6 +64,17 @@ class ImageTerm(Term):
         names, counts = zip(*self.amplitude_counts, strict=True)
         parts = jnp.split(blocks[self.block("amplitudes")] * self.amplitude_scales, np.cumsum(counts)[:-1])
         return dict(zip(names, parts, strict=True))
+
+    def amplitude_prior(self) -> Field:
+        """Unit Gaussians. A profile's amplitudes also vary smoothly, so that they cannot imitate a ring."""
+        roots = [
+            np.r_[np.eye(count), np.diff(np.eye(count), axis=0) / _AMPLITUDE_STEP]
+            if name != QUASAR
+            else np.eye(count)
+            for name, count in self.amplitude_counts
+        ]
+        root = sparse.csr_array(linalg.block_diag(*roots))
+        return Field(np.arange(root.shape[1]), root, np.zeros(root.shape[0], int), np.ones(1), tuned=False)
 
     def shaped_psf(self, model: Model, blocks: Blocks) -> ShapedPsf:
         return self.psf.shaped(model.data[self.name].first_psf, blocks.get(self.block("psf")))
@@ -148,6 +164,31 @@ class ImageTerm(Term):
     def log_determinant(self) -> Array:
         return self.whitener.log_determinant + self.count * np.log(2 * np.pi)
 
+    def source_plane(
+        self, model: Model, blocks: Blocks, name: str
+    ) -> tuple[Callable[[Array, Array], Array], Array, Array]:
+        """A lensed galaxy's light as a function of the offset from its centre, and that centre."""
+        galaxy = model.galaxy(name)
+        frame = self.grids[name].frame(*self.landing(model, galaxy)) if name in self.grids else None
+        x0, y0 = frame[:2] if frame else next(iter(galaxy.parts("light").values())).center.xy
+        return lambda x, y: self.light(model, blocks, name, x + x0, y + y0, frame), x0, y0
+
+    def derived(self, model: Model, blocks: Blocks) -> Quantity:
+        found = {}
+        for name, light in self.lensed_light(model, blocks).items():
+            flux, radius = flux_and_half_light_radius(self.source_plane(model, blocks, name)[0])
+            flux /= self.pixel_area
+            found[self.block(f"{name}.flux"), self.unit] = flux
+            found[self.block(f"{name}.half_light_radius"), "arcsec"] = radius
+            found[self.block(f"{name}.magnification"), ""] = light.sum() / self.canvas.oversample**2 / flux
+        if model.source.quasar is not None:
+            fluxes = self.amplitudes(blocks)[QUASAR] * self.shaped_psf(model, blocks).total
+            for index, label in enumerate(sorted(model.source.quasar.images)):
+                found[self.block(f"quasar.{label}.flux"), self.unit] = fluxes[index]
+                if index:
+                    found[self.block(f"quasar.{label}.flux_ratio"), ""] = fluxes[index] / fluxes[0]
+        return found
+
     def mapping(self, name: str, stencil: tuple[Array, tuple, tuple]) -> sparse.csr_array:
         """The matrix L from a pixelated source's nodes to the rays."""
         return sparse.diags_array(np.asarray(self.rays.weights)) @ self.grids[name].mapping(stencil)
@@ -178,7 +219,7 @@ class ImageTerm(Term):
         return gram
 
 
-@jax.jit
+@compiled
 def _stencils_and_blur(term: ImageTerm, layout: Layout, blocks: Blocks) -> tuple[dict[str, tuple], Blur]:
     model = layout.bind(blocks[SCALARS])
     stencils = {name: term.stencil(model, name) for name in term.grids}

@@ -11,7 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from refsdal.inference.compiling import compiled
 from refsdal.inference.layout import Layout
+from refsdal.inference.precision import in_single_precision, single
 from refsdal.inference.threads import in_parallel
 from refsdal.model.declaration import Model
 
@@ -46,9 +48,8 @@ class Term(eqx.Module):
 
     def jacobian(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
         """The derivatives of the residuals, one row for each free entry of each block."""
-        rows = [
-            in_batches(partial(_tangents, self, layout, blocks, name), index) for name, index in free.items()
-        ]
+        tangents = partial(in_single_precision, _tangents, *single((self, layout, blocks)))
+        rows = [in_batches(partial(tangents, name), index) for name, index in free.items()]
         return np.concatenate(rows)
 
     def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -72,7 +73,7 @@ class Constraint(Term):
         return jnp.sum(jnp.log(2 * jnp.pi * jnp.square(self.error)) * jnp.ones_like(self.value))
 
 
-@partial(jax.jit, static_argnums=3)
+@partial(compiled, static_argnums=3)
 def _tangents(term: Term, layout: Layout, blocks: Blocks, name: str, index: Array) -> Array:
     def residuals(block: Array) -> Array:
         changed = {**blocks, name: block}

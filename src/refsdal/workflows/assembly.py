@@ -91,6 +91,7 @@ def _image_term(name: str, frame: Frame, problem: Problem, start: Model, largest
     amplitudes = _amplitude_scales(frame, problem, start, scales)
     return ImageTerm(
         name=name,
+        unit=image.unit or "image units",
         amplitude_counts=tuple((key, len(values)) for key, values in amplitudes.items()),
         amplitude_scales=jnp.asarray(np.concatenate(list(amplitudes.values()))),
         pixels=jnp.asarray(image.pixels),
@@ -139,9 +140,10 @@ def _amplitude_scales(frame: Frame, problem: Problem, start: Model, scales: Scal
         distance = frame.distance_from(*problem.places[name.split(".light")[0]]).ravel() / image.grid.scale
         rings = [np.argsort(np.abs(distance - pivot))[: int(4 + 6 * pivot)] for pivot in pivots]
         sharpening = np.hypot(1, frame.fwhm / FWHM_PER_SIGMA / pivots)
-        widths[name] = (
-            (2 + 8 / len(pivots)) * sharpening * np.array([np.median(light.flat[r]) for r in rings])
-        )
+        seen = sharpening * np.array([np.percentile(light.flat[ring], 25) for ring in rings])
+        # Beyond its core a galaxy fades at least as 1 / radius. What fades less is arcs.
+        reach = np.maximum(pivots, 2 * frame.fwhm)
+        widths[name] = (1 + 9 / len(pivots) ** 2) * np.minimum.accumulate(seen * reach) / reach
     if len(problem.points):
         cores = [frame.distance_from(*point) < 2 * frame.fwhm * image.grid.scale for point in problem.points]
         widths[QUASAR] = 30 * np.array([light[core].sum() + noise for core in cores])

@@ -22,7 +22,7 @@ from refsdal.workflows import framing
 from refsdal.workflows.framing import Frame, around, nominal
 from refsdal.workflows.guesses import Guess, guess_lens
 
-_LIGHT_SCATTER = 0.2  # arcsec, of a galaxy's light about its rough position
+_LIGHT_SCATTER = 0.1  # arcsec, of a galaxy's light about its rough position
 _MASS_SCATTER = 0.1  # arcsec, of the main lens's mass about its light
 
 
@@ -67,7 +67,7 @@ def complete(model: Model, data: Mapping[str, Any]) -> Problem:
     frames, bands = {}, {}
     for name, image in images.items():
         band = model.data.get(name, Band())
-        radius = band.radius or round(max(reach, 16 * image.grid.scale), 2)
+        radius = band.radius or round(float(max(reach, 16 * image.grid.scale)), 2)
         frames[name] = Frame.cut(name, image, radius, points)
         bands[name] = _band(band, frames[name], model, moves=name != model.lens.position.data)
     model = _with_centres(replace(model, data=model.data | bands), places, guesses[0].theta_e)
@@ -119,6 +119,8 @@ def _places(model: Model, images: Mapping[str, Image]) -> dict[str, tuple[float,
         given = galaxy.position or next((centre for centre in centres if isinstance(centre, Position)), None)
         if name != "lens" and given is not None:
             places[name] = framing.sky_position(f"{name}.position", given, images)
+            if images and galaxy.parts("light"):
+                places[name] = framing.nearest_peak(next(iter(images.values())), *places[name])
         elif name != "lens" and (galaxy.parts("mass") or not model.is_lensed(galaxy)):
             raise InputError(
                 f"{name}.position: missing; give {{ east = ..., north = ... }} in arcsec from the lens"

@@ -2,12 +2,12 @@
 
 import re
 
-import jax
 import numpy as np
 from jax import Array
 from scipy import ndimage, optimize
 
 from refsdal.imaging.defects import mended
+from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
 from refsdal.inference.layout import Layout
 from refsdal.model.posterior import Posterior
@@ -20,14 +20,15 @@ from refsdal.workflows.pilot import Descent, Pilot, along_rays
 
 COARSE_SIZE = 28
 _MAIN_MASS = r"^lens\.(mass|shear)(?!.*\.(slope|r_s|r_eff|n|core|[ab][34])$)|^cosmology\.h0|^ddt_model"
-_LIGHT = r"\.light\.|^source\.quasar\.images|^data\."
+_MAIN_LIGHT = r"^lens\.light\.(?!.*twist)|^source\.quasar\.images|\.offset\."
 
 
 def starting_pilot(problem: Problem, posterior: Posterior) -> Pilot:
     pilot = Pilot(problem, posterior, np.zeros(posterior.spans[SCALARS].stop))
-    for block, span in posterior.spans.items():
-        if block.endswith(".amplitudes") or block == SOURCE_OFFSET:
-            pilot = pilot.with_field(block, block, Field.independent(np.arange(span.stop - span.start)))
+    for term in map(pilot.term, problem.frames):
+        pilot = pilot.with_field(term.block("amplitudes"), term.block("amplitudes"), term.amplitude_prior())
+    if SOURCE_OFFSET in posterior.spans:
+        pilot = pilot.with_field(SOURCE_OFFSET, SOURCE_OFFSET, Field.independent(np.arange(2)))
     return pilot.with_values(SCALARS, _located(pilot, problem.guesses[0]))
 
 
@@ -54,9 +55,10 @@ def fit_light(pilot: Pilot, journal: Journal) -> Pilot:
         )
     if isinstance(tied, QuasarTerm):
         pilot = pilot.with_term("quasar", tied.loosened(1000))
-    pilot = Descent.of(pilot, journal, steps=3).end.freeing(
-        _LIGHT.replace(r"\.light", r"(?<!^source)\.light")
-    )
+    unknown = [
+        re.escape(f"data.{name}.first_psf.") for name, f in problem.frames.items() if f.image.psf is None
+    ]
+    pilot = Descent.of(pilot, journal, steps=3).end.freeing("|".join([_MAIN_LIGHT, *unknown]))
     for _ in range(4):
         descent = Descent.of(pilot, journal)
         pilot = descent.end
@@ -65,7 +67,7 @@ def fit_light(pilot: Pilot, journal: Journal) -> Pilot:
     return with_mass_from_quasar(pilot.with_term("quasar", tied)) if tied else pilot
 
 
-@jax.jit
+@compiled
 def _residuals(term: Term, layout: Layout, blocks: Blocks) -> Array:
     return term.residuals(layout.bind(blocks[SCALARS]), blocks)
 

@@ -113,8 +113,15 @@ def quasar_position(label: str, place: Any, images: Mapping[str, Image]) -> Posi
     if not isinstance(place, Pixel) and not (images and _is_rough(place)):
         return place
     image = _image_of(name, place, images) if isinstance(place, Pixel) else next(iter(images.values()))
-    peak = refine_peak(image, *image.grid.to_pixel(*sky_position(name, place, images)))
-    return around(*image.grid.to_sky(*peak), max(2 * image.grid.scale, 0.04))
+    return around(*nearest_peak(image, *sky_position(name, place, images)), max(2 * image.grid.scale, 0.04))
+
+
+def nearest_peak(image: Image, x: float, y: float) -> tuple[float, float]:
+    """The (x, y) of the peak at a rough place. A place beyond the image stays as it is."""
+    column, row = image.grid.to_pixel(x, y)
+    if not (0 <= column < image.pixels.shape[1] - 1 and 0 <= row < image.pixels.shape[0] - 1):
+        return x, y
+    return image.grid.to_sky(*refine_peak(image, column, row))
 
 
 def lens_pixel(model: Model, images: Mapping[str, Image]) -> Pixel:

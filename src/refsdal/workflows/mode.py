@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from refsdal.imaging.detection import find_neighbours
 from refsdal.imaging.psf import ShapedPsf
+from refsdal.inference.compiling import compiled
 from refsdal.model.image_term import ImageTerm
 from refsdal.model.posterior import Posterior
 from refsdal.workflows import first_fit
@@ -18,13 +19,14 @@ from refsdal.workflows.pilot import Descent, Pilot
 from refsdal.workflows.psf_prior import correction_priors
 
 SAMPLED = r"^(?!.*\.first_psf\.)"  # The first PSF is frozen once its corrections are free.
+_FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist))"  # What is easily led astray waits for the source.
 _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
 _LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
 
 Sizes = Mapping[tuple[str, str], int]  # by image and source
 
 
-@jax.jit
+@compiled
 def shaped_psfs(posterior: Posterior, x: jax.Array) -> dict[str, ShapedPsf]:
     model, blocks = posterior.bind(x)
     return {t.name: t.shaped_psf(model, blocks) for t in posterior.terms.values() if isinstance(t, ImageTerm)}
@@ -80,6 +82,10 @@ class Search:
         self.history.append(("final", descent.end))
         return descent, sizes
 
+    def coarsened(self, pilot: Pilot, sizes: Sizes, scale: float) -> Descent:
+        """The mode with fewer nodes in each source, and the same noise."""
+        return self.settle(regridded(pilot, sizes, scale), "coarser source", 3, update_noise=False)
+
     def _coarse(self, light: Pilot) -> Pilot:
         """Everything but the PSF's corrections, with a coarse source, from the guess with the best evidence."""
         guesses = light.problem.guesses if light.problem.model.source.quasar is None else []
@@ -87,7 +93,7 @@ class Search:
         tries = []
         for start in starts:
             pilot = first_fit.with_coarse_sources(start)
-            pilot = Descent.of(pilot.freeing("^$"), self.journal, steps=3).end.freeing(r"^(?!.*\.slope$)")
+            pilot = Descent.of(pilot.freeing("^$"), self.journal, steps=3).end.freeing(_FIRST_FREE)
             tries.append(self.descend(self.descend(pilot, "first source").end, "first source"))
         descent = max(tries, key=lambda tried: tried.log_evidence)
         coarse = dict.fromkeys(_sizes(light), first_fit.COARSE_SIZE)

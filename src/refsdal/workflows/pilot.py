@@ -12,6 +12,7 @@ from jax import Array
 from scipy import ndimage
 
 from refsdal.imaging.correlation import REACH, Whitener
+from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
 from refsdal.inference.linear import LinearModel
 from refsdal.inference.optimize import descend
@@ -29,7 +30,7 @@ from refsdal.workflows.model_error import excess_variance
 _SPREAD_DRAWS = 10
 
 
-@jax.jit
+@compiled
 def _views(posterior: Posterior, x: Array) -> dict[str, dict[str, Any]]:
     model, blocks = posterior.bind(x)
     return {
@@ -37,7 +38,11 @@ def _views(posterior: Posterior, x: Array) -> dict[str, dict[str, Any]]:
             "parts": term.parts(model, blocks),
             "light": term.lensed_light(model, blocks),
             "stencils": {name: term.stencil(model, name) for name in term.grids},
-            "landings": {name: term.landing(model, model.galaxy(name)) for name in term.grids},
+            "landings": {
+                name: term.landing(model, galaxy)
+                for name, galaxy in model.named_galaxies()
+                if model.is_lensed(galaxy)
+            },
         }
         for term in posterior.terms.values()
         if isinstance(term, ImageTerm)
@@ -150,6 +155,8 @@ class Descent:
         target, fall = descend(self.linear, steps)
         record: dict[str, Any] = {"x": target.x, "fall": fall}
         record["log_evidence"] = self.linear.log_evidence(target.x[target.free])
+        scalars = target.spans.get(SCALARS, slice(0))
+        record["scalar_factor"] = self.linear.factor[scalars, scalars]
         record["information"] = np.zeros(len(target.x))
         record["information"][target.free] = np.diag(self.linear.gram) / target.precision.diagonal()
         record |= {f"strengths.{name}": prior.strengths for name, prior in target.fields.items()}
