@@ -1,7 +1,7 @@
 """Finding point sources, the lens galaxy and unrelated objects in an image. Positions are (column, row)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sep
@@ -81,12 +81,16 @@ def round_peaks(
     sources: list[PointSource] = []
     for column, row in peaks.local_maxima(response, significant)[:200]:
         height, skirt = peaks.height_and_skirt(values, column, row, fwhm)
-        glare = sum(s.height / (1 + (np.hypot(s.column - column, s.row - row) / fwhm) ** 2) for s in sources)
-        if height > 0.3 * glare and skirt < max_skirt:
+        if height > speckles(sources, column, row, fwhm) and skirt < max_skirt:
             found = peaks.summit(values, np.array([column, row]), width)
             own_width = peaks.width_above(values, column, row, height, fwhm)
             sources.append(PointSource(float(found[0]), float(found[1]), height, skirt, own_width))
     return sorted(sources, key=lambda source: -source.height)
+
+
+def speckles(sources: Sequence[PointSource], column: Any, row: Any, fwhm: float) -> Any:
+    """How high the speckles and spikes of these sources may be at a pixel, or an array of them."""
+    return sum(0.3 * s.height / (1 + (np.hypot(s.column - column, s.row - row) / fwhm) ** 2) for s in sources)
 
 
 def find_lens(image: Image, quasar_pixels: Sequence[Pixel] | np.ndarray | None = None) -> Pixel:

@@ -128,7 +128,8 @@ def _examine(
         cause = str(error).split(";")[0]
         raise InputError(f"{tables[name]['image']}: {cause}; give a cutout around the lens") from None
     warnings = [
-        f"data.{name}.psf: is {ratio:.1f} times as wide as the image's peaks; if it is oversampled, set psf_oversampling"
+        f"data.{name}.psf: is {ratio:.1f} times as wide as the image's peaks; "
+        "if it is oversampled, set psf_oversampling"
         for name, ratio in too_wide.items()
     ]
     if found.theta_e is None:
@@ -138,7 +139,7 @@ def _examine(
     for name, image in images.items():
         if image.psf is None and not found.quasar_images:
             warnings.append(f"data.{name}.psf: missing; a fit needs one, since there is no quasar")
-        if image.exposure is None and image.noise_origin.startswith("measured"):
+        if image.exposure is None and image.noise_origin.startswith("the scatter"):
             warnings.append(f"data.{name}: has no photon noise; set exposure_time, gain or noise")
     return found, warnings
 

@@ -14,6 +14,7 @@ from refsdal.imaging.detection import (
     find_neighbours,
     point_width,
     refine_peak,
+    speckles,
 )
 from refsdal.imaging.image import Image
 from refsdal.imaging.peaks import point_light
@@ -50,29 +51,31 @@ def discover(image: Image) -> Discovery:
     stamp, corner = _middle(image)
     quasar = search_quasar(stamp)
     points = _image_pixels(stamp, quasar)
-    lens = find_lens(stamp, points) if quasar is None or quasar.galaxy is None else _pixel(quasar.galaxy)
-    mass, center = (
-        (quasar.fit.mass, quasar.fit.center - complex(*stamp.grid.to_sky(*lens))) if quasar else (None, 0j)
-    )
-    stamp = replace(stamp, grid=stamp.grid.with_origin(*lens))
     if quasar is None:
-        with suppress(InputError):
-            best = search_arcs(stamp)[0]
-            mass = np.array([best.theta_e, best.e1, best.e2, best.gamma1, best.gamma2])
+        (lens, mass), center = _lens_of_arcs(stamp), 0j
+    else:
+        lens = find_lens(stamp, points) if quasar.galaxy is None else _pixel(quasar.galaxy)
+        mass, center = quasar.fit.mass, quasar.fit.center - complex(*stamp.grid.to_sky(*lens))
+    stamp = replace(stamp, grid=stamp.grid.with_origin(*lens))
 
     values = mended(stamp)
     fwhm = point_width(stamp, values)
     light = galaxy_light(without_points(stamp, points, fwhm), *lens)
     glare = point_light(values - light, points, fwhm)
     galaxy = light - light.min()
-    sigma = np.sqrt(stamp.variance(values) + (2 * LIGHT_ERROR * galaxy) ** 2 + glare**2)
+    sigma = np.sqrt(stamp.variance(values) + (2 * LIGHT_ERROR * galaxy) ** 2 + (glare / 2) ** 2)
     rest = replace(stamp, pixels=(values - light - glare) * stamp.usable, sigma=sigma, exposure=None)
+
+    rows, columns = np.indices(values.shape)
+    spikes = np.zeros(values.shape) + speckles(quasar.images if quasar else [], columns, rows, fwhm)
 
     x, y = stamp.grid.coordinates()
     theta_e = None if mass is None else float(mass[0])
     protected = np.hypot(x, y) < 1.7 * (theta_e or 0)
     flux = galaxy[protected].sum()
-    satellites = find_satellites(rest, fwhm, mass, center, flux) if mass is not None and flux > 0 else []
+    satellites = (
+        find_satellites(rest, spikes, fwhm, mass, center, flux) if mass is not None and flux > 0 else []
+    )
     for at in [*points, *(satellite.pixel for satellite in satellites)]:
         place = stamp.grid.to_sky(*at)
         protected |= np.hypot(x - place[0], y - place[1]) < 0.5 * (theta_e or 0)
@@ -82,8 +85,23 @@ def discover(image: Image) -> Discovery:
         theta_e=theta_e,
         satellites=[found._replace(pixel=_pixel(found.pixel + corner)) for found in satellites],
         residual=replace(stamp, pixels=(values - light) * stamp.usable),
-        unrelated=find_neighbours(rest.pixels / sigma, protected),
+        unrelated=find_neighbours(rest.pixels / np.hypot(sigma, 2 * spikes), protected),
     )
+
+
+def _lens_of_arcs(stamp: Image) -> tuple[Pixel, np.ndarray | None]:
+    """The lens's pixel and mass. Where it is too faint to see, the arcs focus better about the origin."""
+    origin, places, found = stamp.grid.reference, [], []
+    with suppress(InputError):
+        places.append(find_lens(stamp))
+    if not places or np.hypot(*np.subtract(places[0], origin)) > 3:
+        places.append(origin)
+    for place, weight in zip(places, (2, 1), strict=False):
+        with suppress(InputError):
+            best = search_arcs(replace(stamp, grid=stamp.grid.with_origin(*place)))[0]
+            mass = np.array([best.theta_e, best.e1, best.e2, best.gamma1, best.gamma2])
+            found.append((weight * best.score, place, mass))
+    return max(found, key=lambda one: one[0])[1:] if found else (find_lens(stamp), None)
 
 
 def psf_excess(image: Image) -> float:

@@ -91,5 +91,6 @@ def _departure(fractions: np.ndarray, cells: np.ndarray, z: np.ndarray) -> np.nd
     both = np.ma.array([table, np.roll(table, _SECTORS // 2, 1)])
     along = np.ma.concatenate([both[:, start : len(table) - 14 + start] for start in range(15)])
     median = np.ma.median(along, 0).filled(0).clip(-0.1, 0.1)
+    ring, sector = _polar(z)
     median = np.pad(median, ((0, 0), (_SECTORS, 0)), "wrap")
-    return ndimage.map_coordinates(median, (_polar(z).T + (-0.5, _SECTORS - 0.5)).T, order=1, mode="nearest")
+    return ndimage.map_coordinates(median, [ring - 0.5, sector + _SECTORS - 0.5], order=1, mode="nearest")

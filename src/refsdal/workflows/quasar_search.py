@@ -106,7 +106,9 @@ def _split(scene: _Scene, peak: PointSource) -> list[PointSource]:
 
 
 def _vetted(scene: _Scene, chosen: list[PointSource], prior: float) -> Iterator[LensedQuasar]:
-    fit = _fit(scene, chosen)
+    fit = _fit(scene, chosen, 0.02)
+    if len(chosen) == 4 and fit.misfit > 8:  # A satellite's pull is like a shift of the centre.
+        fit, prior = _fit(scene, chosen, 0.12), prior - 2
     if fit.misfit < _LARGEST_MISFIT[4]:
         images, mismatch = _compare(scene, chosen, fit)
         if (misfit := fit.misfit + mismatch) < _LARGEST_MISFIT[len(images)]:
@@ -114,13 +116,14 @@ def _vetted(scene: _Scene, chosen: list[PointSource], prior: float) -> Iterator[
 
 
 def _look_alike(scene: _Scene, chosen: list[PointSource]) -> bool:
-    """Whether the peaks could be points from one quasar. A pair proves little by its places, so must be sharp."""
+    """Whether the peaks could be points from one quasar. A pair must be sharp, for lack of other proof."""
     first, last = chosen[0], chosen[-1]
     sharp = [peak for peak in chosen if peak.skirt < MAX_SKIRT and peak.fwhm < 1.5 * scene.fwhm]
     if not sharp or sharp[0].height < 0.3 * first.height or last.height < 0.003 * first.height:
         return False
     if len(chosen) > 2:
-        return len(sharp) > 1 or scene.image.psf is not None
+        # Without a PSF, the sharpest peak is a point by definition, so it takes a second to tell.
+        return scene.image.psf is not None or sum(peak.fwhm < 1.3 * scene.fwhm for peak in chosen) > 1
     return max(first.fwhm, last.fwhm) < 1.3 * scene.fwhm or (
         len(sharp) == 2 and 0.85 < first.fwhm / last.fwhm < 1.18
     )
@@ -136,19 +139,20 @@ def _odds(scene: _Scene, images: list[PointSource], fit: PointFit) -> float:
     return float(3.5 * len(images) + 1.5 * sharp + 2 * brightness - 4 * np.log(fit.mass[0]) - 2 * strangers)
 
 
-def _fit(scene: _Scene, chosen: list[PointSource]) -> PointFit:
+def _fit(scene: _Scene, chosen: list[PointSource], stray: float) -> PointFit:
+    """`stray` is how far the mass may lie from the galaxy, in Einstein radii."""
     z, grid = scene.sky(chosen), scene.image.grid
     size = np.abs(z - z[:, None]).max() / 2
     error = np.hypot(0.02 * size, 0.1 * scene.fwhm * grid.scale)
     if scene.galaxy is None:
         return fit_points(z, z.mean(), 0.5 * size, error)
-    return fit_points(z, complex(*grid.to_sky(*scene.galaxy)), error, error)
+    return fit_points(z, complex(*grid.to_sky(*scene.galaxy)), max(stray * size, error), error)
 
 
 def _compare(scene: _Scene, chosen: list[PointSource], fit: PointFit) -> tuple[list[PointSource], float]:
     """The images, with any fainter one that the lens predicts, and the chi-square of their fluxes.
 
-    Images that blend count as one. A predicted image that is absent, and should show, counts against the lens.
+    Images that blend count as one. A predicted image that should show, and does not, counts against.
     """
     grid, z = scene.image.grid, scene.sky(chosen)
     predicted, magnification = images_of(fit.mass, fit.source)

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from refsdal.imaging import peaks
-from refsdal.imaging.detection import Pixel, PointSource, round_peaks
+from refsdal.imaging.detection import Pixel, round_peaks
 from refsdal.imaging.image import Image
 from refsdal.workflows.simple_lens import images_of, trace
 
 _MOST = 3
+_LONGEST = 1.8  # axis ratio
 _REACH = 2.0  # Einstein radii; the shear stands in for what lies further out
 _LEAST_SHARE = (0.04, 0.15)  # of the lens's Einstein radius: on or inside the ring, and at the reach
 
@@ -23,10 +24,13 @@ class Satellite(NamedTuple):
 
 
 def find_satellites(
-    residual: Image, fwhm: float, mass: np.ndarray, center: complex, lens_flux: float
+    residual: Image, spikes: np.ndarray, fwhm: float, mass: np.ndarray, center: complex, lens_flux: float
 ) -> list[Satellite]:
-    """The most massive first. `residual` lacks the lens's and the quasar's light, and has their errors."""
-    found = []
+    """The most massive first. `residual` lacks the lens's and the quasar's light, and has their errors.
+
+    A peak lower than `spikes` may be part of the quasar's PSF.
+    """
+    found: list[Satellite] = []
     smooth = ndimage.gaussian_filter(residual.pixels, peaks.matched_width(fwhm))
     x, y = residual.grid.coordinates()
     for peak in round_peaks(residual.pixels, residual.sigma**2, 1.5 * fwhm, 5, 0.6):
@@ -35,17 +39,26 @@ def find_satellites(
         radius = abs(z) / mass[0]
         if not 0.2 < radius < _REACH or share < np.interp(radius, [1.3, _REACH], _LEAST_SHARE):
             continue
-        if _is_round(smooth, peak) and not _is_lensed(smooth, x + 1j * y - center, mass, z, residual.usable):
+        row, column = np.clip(np.round([peak.row, peak.column]), 0, np.array(smooth.shape) - 1).astype(int)
+        repeated = any(np.hypot(*np.subtract(other.pixel, peak[:2])) < 2 * peak.fwhm for other in found)
+        if repeated or peak.height < spikes[row, column]:
+            continue
+        if _is_round(smooth, (row, column)) and not _is_lensed(
+            smooth, x + 1j * y - center, mass, z, residual.usable
+        ):
             found.append(Satellite((peak.column, peak.row), float(min(share, 1) * mass[0])))
     return sorted(found, key=lambda satellite: -satellite.theta_e)[:_MOST]
 
 
-def _is_round(smooth: np.ndarray, peak: PointSource) -> bool:
-    """Whether the light falls away in every direction, as it does not along an arc."""
-    ring = complex(*peak[:2]) + 1.2 * peak.fwhm * np.exp(2j * np.pi * np.arange(24) / 24)
-    around = ndimage.map_coordinates(smooth, [ring.imag, ring.real], order=1, mode="nearest")
-    top = ndimage.map_coordinates(smooth, [[peak.row], [peak.column]], order=1, mode="nearest")[0]
-    return bool(np.quantile(around, 0.85) < 0.5 * top)
+def _is_round(smooth: np.ndarray, summit: tuple[int, int]) -> bool:
+    """Whether the light above 40% of the peak is an island around it, and not part of an arc."""
+    top = smooth[summit]
+    islands, _ = ndimage.label(smooth >= 0.4 * top)
+    offsets = np.argwhere(islands == islands[summit]) - summit
+    minor, major = np.linalg.eigvalsh(offsets.T @ offsets / len(offsets)) + 1 / 12
+    return bool(
+        top > 0 and major < _LONGEST**2 * minor and smooth[islands == islands[summit]].max() < 1.2 * top
+    )
 
 
 def _is_lensed(
