@@ -88,6 +88,20 @@ def test_slacs_against_millennium(sample_data):
     assert np.mean(as_wide) >= 2 / 3
 
 
+def test_j1206_against_millennium():
+    """The ratios and the median are those of Birrer et al. 2019, whose half-width is 0.029."""
+    ratios = {
+        COUNT: (1.28, 0.115),
+        Measure("z_over_r", 45): (1.25, 0.095),
+        Measure("count", 120): (0.90, 0.04),
+        Measure("z_over_r", 120): (1.00, 0.06),
+    }
+    seen = ObservedCounts(1.789, 35 / 1.28, 45, ratios, Counting(5, "median", z_limit=1.789))
+    found = match_sight_lines(seen).summary()
+    assert found["median"] == pytest.approx(-0.004, abs=0.015)
+    assert 0.025 <= (found["upper"] - found["lower"]) / 2 <= 0.04
+
+
 def test_the_file_carries_the_systematic_error_into_a_fit(refsdal, gaussian_table, tmp_path):
     command = (*KAPPA, "--sight-lines", gaussian_table.path, "--json", "--out", tmp_path / "kappa.csv")
     status, out, _ = refsdal(*command, "--count", 85)

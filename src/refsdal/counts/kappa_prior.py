@@ -32,7 +32,7 @@ def read_kappa_prior(path: Path | str) -> Empirical:
     if len(kappa) == 2 and not (kappa[1] > kappa[0]).all():
         raise InputError(f"{path}: a bin's upper edge is not above its lower one; check the columns' order")
     if len(kappa) == 2:  # each bin's weight is spread evenly across it
-        values = np.linspace(*kappa, 41)[1::2].ravel()
+        values = np.linspace(kappa[0], kappa[1], 41)[1::2].ravel()
         weights = np.tile(weights, 20)
     else:
         values = kappa[0]

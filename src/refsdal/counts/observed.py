@@ -38,7 +38,7 @@ class ObservedCounts:
             raise InputError(
                 f"each radius must exceed the inner radius, {self.counting.inner_radius:g} arcsec"
             )
-        for name, pair in {**self.ratios, "shear": self.shear or (0, 0)}.items():
+        for name, pair in [*self.ratios.items(), ("shear", self.shear or (0, 0))]:
             if not all(0 <= number < np.inf for number in pair):
                 raise InputError(f"{name}: {pair[0]:g} +- {pair[1]:g}; give finite numbers, not negative")
         if self.counting.z_limit is None and any(measure.needs_redshifts for measure in self.ratios):

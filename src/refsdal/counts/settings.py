@@ -65,9 +65,9 @@ class Selection(Section):
 class Apertures(Section):
     """Radii and distances are in arcseconds."""
 
-    radii: list[PositiveFloat] = pydantic.Field([45.0, 31.8, 22.5, 15.9], min_length=1, max_length=8)
+    radii: list[PositiveFloat] = pydantic.Field(default=[45.0, 31.8, 22.5, 15.9], min_length=1, max_length=8)
     inner_radius: NonNegativeFloat = 2.5
-    min_coverage: float = pydantic.Field(0.75, gt=0, le=1)
+    min_coverage: float = pydantic.Field(default=0.75, gt=0, le=1)
     lens_clearance: NonNegativeFloat = 60.0  # control apertures keep this far from every lens
 
     @pydantic.model_validator(mode="after")
@@ -80,7 +80,9 @@ class Apertures(Section):
 
 class Placement(Section):
     placement: Literal["grid", "random", "bright"] = "grid"
-    number: int = pydantic.Field(2000, gt=0, le=1_000_000)  # of random centres, before any are dropped
+    number: int = pydantic.Field(
+        default=2000, gt=0, le=1_000_000
+    )  # of random centres, before any are dropped
     brighter_than: float = 20.5
 
 

@@ -67,8 +67,9 @@ def fit_underlying(
         rows, columns = (np.flatnonzero(posterior.max(axis=axis) > 1e-5)[[0, -1]] for axis in (1, 0))
         if not passes_left or (np.ptp(rows) > _MU0_NODES / 2 and np.ptp(columns) > _SIGMA0_NODES / 2):
             break
-        edges = np.linspace(*edges.take(np.add(rows, [-1, 2]), mode="clip"), _MU0_NODES + 1)
-        sigma0 = np.geomspace(*sigma0.take(np.add(columns, [-1, 1]), mode="clip"), _SIGMA0_NODES)
+        low, high = edges.take(np.add(rows, [-1, 2]), mode="clip")
+        narrow, wide = sigma0.take(np.add(columns, [-1, 1]), mode="clip")
+        edges, sigma0 = np.linspace(low, high, _MU0_NODES + 1), np.geomspace(narrow, wide, _SIGMA0_NODES)
     posterior /= posterior.sum()
     levels = (0.5, 0.16, 0.84)
     ratio = mu0[:, None] / sigma0

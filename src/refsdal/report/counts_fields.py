@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from refsdal.counts.field import Field
 from refsdal.counts.kappa_samples import KappaPrior, percentiles
 from refsdal.counts.sky import deproject, project
-from refsdal.report.counts_figures import panels, with_legend
+from refsdal.report.counts_panels import panels, with_legend
 from refsdal.workflows.counts import LENSES, CountAnalysis
 
 MAX_PANELS = 16
@@ -83,7 +83,8 @@ def priors(found: dict[str, KappaPrior]) -> Figure:
         )
         axes.hist(
             prior.samples,
-            np.linspace(low, high, 40),
+            39,
+            range=(low, high),
             weights=prior.weights * 39 / (high - low),
             color="0.8",
             label="matched sight lines",

@@ -1,7 +1,7 @@
 """The figures of Fassnacht et al. 2011, for the user's own fields."""
 
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,41 +9,18 @@ from matplotlib.figure import Figure
 from scipy.stats import poisson
 
 from refsdal.counts.underlying import Interval
+from refsdal.report.counts_panels import panels, with_legend
 from refsdal.workflows.counts import LENSES, Comparison, CountAnalysis
 
-T = TypeVar("T")
 
-
-def panels(
-    items: Sequence[T], columns: int, xlabel: str, ylabel: str
-) -> tuple[Figure, Iterator[tuple[Axes, T]]]:
-    """A figure with one panel for each item, and the pairs of them."""
-    columns = min(columns, len(items))
-    rows = -(-len(items) // columns)
-    figure = Figure((max(3.3 * columns, 5.5), 2.5 * rows + 0.9), layout="constrained")
-    figure.supxlabel(xlabel, fontsize=11)
-    figure.supylabel(ylabel, fontsize=11)
-    return figure, ((figure.add_subplot(rows, columns, n), item) for n, item in enumerate(items, 1))
-
-
-def with_legend(figure: Figure) -> Figure:
-    labelled = {
-        label: handle
-        for axes in figure.axes
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
-    }
-    figure.legend(labelled.values(), labelled, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
-    return figure
-
-
-def _styles(found: Comparison) -> dict[str, dict[str, str]]:
+def _styles(found: Comparison) -> dict[str, dict[str, Any]]:
     # The space keeps matplotlib from hiding a name that begins with an underscore.
     return {name: {"color": f"C{n}", "label": f" {name[:30]}"} for n, name in enumerate(found.samples)}
 
 
-def _bars(axes: Axes, x: np.ndarray, intervals: Sequence[Interval], **style: str) -> None:
+def _bars(axes: Axes, x: np.ndarray, intervals: Sequence[Interval], **style: Any) -> None:
     median, lower, upper = np.transpose(intervals)
-    axes.errorbar(x, median, [median - lower, upper - median], **{"fmt": "o", "ms": 4, **style})
+    axes.errorbar(x, median, [median - lower, upper - median], fmt="o", ms=4, **style)
 
 
 def _three_bins(analysis: CountAnalysis) -> list[int]:
@@ -99,7 +76,7 @@ def against_poisson(analysis: CountAnalysis) -> Figure:
             found.samples[found.reference].corrected[:, n].mean(),
         )
         k = np.arange(int(max(counts.max(), mean + 4 * mean**0.5)) + 3)
-        axes.hist(counts, k[:: 1 + len(k) // 30] - 0.5, density=True, alpha=0.6, **_styles(found)[name])
+        axes.hist(counts, list(k[:: 1 + len(k) // 30] - 0.5), density=True, alpha=0.6, **_styles(found)[name])
         axes.plot(k, poisson.pmf(k, mean), "k", lw=1, label="Poisson, with the reference's mean")
         axes.set_title(f"m = {analysis.selection.centers[n]:g}")
     return with_legend(figure)
@@ -207,7 +184,7 @@ def each_lens(analysis: CountAnalysis) -> Figure:
 def resampled(analysis: CountAnalysis) -> Figure:
     figure, each = panels(analysis.bootstraps, 3, "count over the reference's mean", "probability density")
     widest = [analysis.bootstraps[0].means, analysis.bootstraps[0].medians]
-    edges = np.histogram_bin_edges(widest, 20, tuple(np.percentile(widest, [0.1, 99.9])))
+    edges = np.histogram_bin_edges(widest, 20, tuple(np.percentile(widest, [0.1, 99.9]))).tolist()
     for axes, drawn in each:
         axes.hist(drawn.means, edges, density=True, histtype="step", label="means")
         axes.hist(drawn.medians, edges, density=True, histtype="step", ls="--", label="medians")

@@ -81,7 +81,7 @@ class Slab:
 
     def redshift(self, distance: np.ndarray | float) -> np.ndarray:
         z = np.linspace(0, self.settings.z_max + 1, 200)
-        return np.interp(distance, self.cosmology.luminosityDistance(z) / (1 + z), z)
+        return np.asarray(np.interp(distance, self.cosmology.luminosityDistance(z) / (1 + z), z))
 
     def draw_contrast(self, rng: np.random.Generator) -> np.ndarray:
         """A lognormal map of the mean density contrast through the slab, with the linear power spectrum."""

@@ -56,7 +56,8 @@ def make_patch(settings: ConeSettings, seed: int) -> Patch:
     rows = np.concatenate(galaxies)
     rows = rows[np.argsort(rows[:, 3])[: round(settings.max_density * (settings.side / 60) ** 2)]]
     position = np.minimum(rows[:, :2] * 65536, 65535).astype(np.uint16)
-    return Patch(position, *rows[:, 2:].T.astype(np.float16), source_z, lensing.astype(np.float16))
+    z, magnitude = rows[:, 2:].T.astype(np.float16)
+    return Patch(position, z, magnitude, source_z, lensing.astype(np.float16))
 
 
 def patch_path(settings: ConeSettings, seed: int) -> Path:
