@@ -79,7 +79,7 @@ def _draw_dirty(axes: Axes, name: str, reduction: Reduction) -> None:
     x, y = reduction.grid.axes
     half = reduction.grid.pixel_scale / 2
     extent = (half - x[0], -half - x[-1], y[0] - half, y[-1] + half)
-    axes.imshow(reduction.dirty, origin="lower", extent=extent, cmap="gray")
+    axes.imshow(reduction.dirty_image, origin="lower", extent=extent, cmap="gray")
     axes.contour(-x, y, reduction.mask, [0.5], colors=_QUASAR, linewidths=0.6)
     axes.locator_params(nbins=5)
     axes.set(title=f"{name}: dirty image, and the emission's mask", xlim=extent[:2])

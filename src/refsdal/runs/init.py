@@ -36,7 +36,11 @@ def write_first_config(
     """
     picture = _picture_path(out)
     tables = _data_tables(files, options or {})
-    data = {name: DATA_KINDS[next(iter(table))].load(dict(table)) for name, table in tables.items()}
+    try:
+        data = {name: DATA_KINDS[next(iter(table))].load(dict(table)) for name, table in tables.items()}
+    except InputError as error:
+        flagged = re.sub(r"(?<![^ ])(pixel|exposure)_(scale|time)(?=[ ,:]|$)", r"--\1-\2", str(error))
+        raise InputError(flagged) from None
 
     from refsdal.model.declaration import Pixel
     from refsdal.report.discovery import draw_discovery

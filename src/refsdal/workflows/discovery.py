@@ -67,14 +67,15 @@ def discover(image: Image) -> Discovery:
     rest = replace(stamp, pixels=(values - light - glare) * stamp.usable, sigma=sigma, exposure=None)
 
     rows, columns = np.indices(values.shape)
-    spikes = np.zeros(values.shape) + speckles(quasar.images if quasar else [], columns, rows, fwhm)
+    sources = quasar.images if quasar else []
+    spikes = speckles(sources, columns, rows, fwhm)
 
     x, y = stamp.grid.coordinates()
     theta_e = None if mass is None else float(mass[0])
     protected = np.hypot(x, y) < 1.7 * (theta_e or 0)
     flux = galaxy[protected].sum()
     satellites = (
-        find_satellites(rest, spikes, fwhm, mass, center, flux) if mass is not None and flux > 0 else []
+        find_satellites(rest, sources, fwhm, mass, center, flux) if mass is not None and flux > 0 else []
     )
     for at in [*points, *(satellite.pixel for satellite in satellites)]:
         place = stamp.grid.to_sky(*at)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from refsdal.imaging import peaks
-from refsdal.imaging.detection import Pixel, round_peaks
+from refsdal.imaging.detection import Pixel, PointSource, round_peaks, speckles
 from refsdal.imaging.image import Image
 from refsdal.workflows.simple_lens import images_of, trace
 
@@ -24,12 +24,14 @@ class Satellite(NamedTuple):
 
 
 def find_satellites(
-    residual: Image, spikes: np.ndarray, fwhm: float, mass: np.ndarray, center: complex, lens_flux: float
+    residual: Image,
+    quasar: list[PointSource],
+    fwhm: float,
+    mass: np.ndarray,
+    center: complex,
+    lens_flux: float,
 ) -> list[Satellite]:
-    """The most massive first. `residual` lacks the lens's and the quasar's light, and has their errors.
-
-    A peak lower than `spikes` may be part of the quasar's PSF.
-    """
+    """The most massive first. `residual` lacks the lens's and the quasar's light, and has their errors."""
     found: list[Satellite] = []
     smooth = ndimage.gaussian_filter(residual.pixels, peaks.matched_width(fwhm))
     x, y = residual.grid.coordinates()
@@ -41,13 +43,25 @@ def find_satellites(
             continue
         row, column = np.clip(np.round([peak.row, peak.column]), 0, np.array(smooth.shape) - 1).astype(int)
         repeated = any(np.hypot(*np.subtract(other.pixel, peak[:2])) < 2 * peak.fwhm for other in found)
-        if repeated or peak.height < spikes[row, column]:
+        if repeated or _is_speckle(smooth, peak, quasar, fwhm):
             continue
         if _is_round(smooth, (row, column)) and not _is_lensed(
             smooth, x + 1j * y - center, mass, z, residual.usable
         ):
             found.append(Satellite((peak.column, peak.row), float(min(share, 1) * mass[0])))
     return sorted(found, key=lambda satellite: -satellite.theta_e)[:_MOST]
+
+
+def _is_speckle(smooth: np.ndarray, peak: PointSource, quasar: list[PointSource], fwhm: float) -> bool:
+    """Whether a peak is faint enough to be part of one image's PSF, and the other images have it too."""
+    if peak.height > speckles(quasar, peak.column, peak.row, fwhm):
+        return False
+    owner = max(quasar, key=lambda image: speckles([image], peak.column, peak.row, fwhm))
+    columns, rows, heights = np.array(quasar).T[:3]
+    places = [rows + peak.row - owner.row, columns + peak.column - owner.column]
+    shares = ndimage.map_coordinates(smooth, places, order=1) / heights
+    own = quasar.index(owner)
+    return bool(np.median(np.delete(shares, own)) > 0.4 * shares[own])
 
 
 def _is_round(smooth: np.ndarray, summit: tuple[int, int]) -> bool:
