@@ -50,6 +50,7 @@ from .radio.grid import RadioGrid as RadioGrid
 from .radio.observation import Observation as Observation
 from .radio.simulator import simulate_visibilities as simulate_visibilities
 from .radio.visibilities import Visibilities as Visibilities
+from .runs.batch import run_batch as run_batch
 from .runs.compare import compare as compare
 from .runs.config import read_config as read_config
 from .runs.counts import run_counts as run_counts

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from refsdal.cli.batch import batch
 from refsdal.cli.compare import compare
 from refsdal.cli.counts import counts, kappa
 from refsdal.cli.demo import demo
@@ -25,6 +26,7 @@ def describe() -> None:
 
 app.command()(init)
 app.command()(fit)
+app.command()(batch)
 app.command()(simulate)
 app.command()(compare)
 app.command()(counts)

@@ -1,0 +1,74 @@
+"""Lenses handed to workers one at a time, and handed out again when a worker dies."""
+
+import os
+import threading
+import traceback
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import redirect_stderr, suppress
+
+from distributed import Future, KilledWorker, get_worker, wait
+
+from refsdal.errors import InputError
+from refsdal.progress import console
+from refsdal.runs.batch_cluster import Workers
+from refsdal.runs.batch_lenses import BatchLens
+
+ATTEMPTS = 3
+_ONE_FIT = threading.Lock()  # Another scheduler's workers may have several threads.
+
+
+def fit_lens(lens: BatchLens, cores: Mapping[int, list[int]]) -> BatchLens:
+    """Runs on a worker. The cores are chosen before JAX starts its threads, which inherit them."""
+    if cores:
+        os.sched_setaffinity(0, cores[get_worker().name])
+    with (
+        _ONE_FIT,
+        lens.log.open("a", buffering=1, encoding="utf-8", errors="replace") as log,
+        redirect_stderr(log),
+    ):
+        print(f"Fitting {lens.config} in process {os.getpid()} of {get_worker().address}", file=log)
+        try:
+            from refsdal.runs.fit import fit_config
+
+            fit_config(lens.config, lens.folder)
+        except Exception as error:
+            traceback.print_exc()
+            return lens.stopped_by(error)
+    return lens.finished()
+
+
+def fit_lenses(lenses: Iterable[BatchLens], workers: Workers) -> Iterator[BatchLens]:
+    """Each lens as it ends.
+
+    Dask blames a worker's death on every task that waits there. So no more lenses are submitted than there
+    are workers, and a death counts against one lens alone.
+    """
+    waiting, client = deque(lenses), workers.client
+    running: dict[Future, BatchLens] = {}
+    deaths: Counter[str] = Counter()
+    while waiting or running:
+        places = max(1, len(client.nthreads()))
+        while waiting and len(running) < places:
+            lens = waiting.popleft()
+            running[client.submit(fit_lens, lens, workers.cores, pure=False)] = lens
+        with suppress(TimeoutError):  # New workers may have joined.
+            wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
+        for future in [future for future in running if future.done()]:
+            lens = running.pop(future)
+            if future.cancelled():
+                raise InputError("the scheduler has gone; run the same command, which resumes")
+            try:
+                yield future.result()
+            except KilledWorker as error:
+                deaths[lens.name] += error.allowed_failures + 1
+                if deaths[lens.name] < ATTEMPTS:
+                    console.print(f"{lens.name}: its worker died, so it will resume on another")
+                    waiting.append(lens)
+                    continue
+                yield lens.failed(
+                    f"its worker died {deaths[lens.name]} times, perhaps out of memory; "
+                    "run again with fewer --workers, or fit it alone to see why"
+                )
+            except Exception as error:
+                yield lens.stopped_by(error)
