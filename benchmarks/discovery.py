@@ -1,4 +1,4 @@
-"""How often the searches for arcs and for a quasar's images are right, on crowded mocks made with lenstronomy.
+"""How often the searches for arcs and for a quasar's images are right, on crowded lenstronomy mocks.
 
 Usage: python benchmarks/discovery.py [COUNT]
 """
@@ -141,12 +141,9 @@ if __name__ == "__main__":
     start = time.process_time()
     errors = [arc_errors(seed, True) or [np.inf] for seed in seeds]
     print(f"arcs, {(time.process_time() - start) / count:.1f} CPU seconds each, of {count}:")
-    print(
-        f"  first guess within 10%: {sum(e[0] < 0.1 for e in errors)}; any: {sum(min(e) < 0.1 for e in errors)}"
-    )
-    print(
-        f"  none found: {sum(e[0] == np.inf for e in errors)}; median error {np.median([e[0] for e in errors]):.3f}"
-    )
+    first, best = np.array([(each[0], min(each)) for each in errors]).T
+    print(f"  first guess within 10%: {sum(first < 0.1)}; within 20%: {sum(first < 0.2)}")
+    print(f"  any within 10%: {sum(best < 0.1)}; none: {sum(first == np.inf)}; median {np.median(first):.3f}")
     print(f"no arcs, and none found: {sum(not arc_errors(seed, False) for seed in others)} of {len(others)}")
     print(f"quasars with every image right: {sum(quasar_is_right(seed, True) for seed in seeds)} of {count}")
     print(f"no quasar, and none found: {sum(quasar_is_right(s, False) for s in others)} of {len(others)}")

@@ -70,7 +70,8 @@ def test_arcs_beside_a_brighter_neighbour(name, theta_e):
     assert best.source_radius / theta_e == pytest.approx(1.68 * 0.07, rel=0.5)
     assert all(other.score <= best.score for other in others)
     ring, true = np.abs(np.abs(Z) - 1) < 0.5, ndimage.gaussian_filter(arcs(SOURCES[name]), BLUR)
-    assert np.corrcoef(best.arcs[ring], true[ring])[0, 1] > 0.9
+    assert best.arcs[ring] @ true[ring] / (true[ring] @ true[ring]) == pytest.approx(1, abs=0.2)
+    assert np.std(((best.arcs - true) / np.sqrt(1 + light / 30))[ring]) < 1.15
 
 
 def test_a_galaxy_and_a_neighbour_are_no_lens():

@@ -86,7 +86,7 @@ def discover(image: Image) -> Discovery:
         theta_e=theta_e,
         satellites=[found._replace(pixel=_pixel(found.pixel + corner)) for found in satellites],
         residual=replace(stamp, pixels=(values - light) * stamp.usable),
-        unrelated=find_neighbours(rest.pixels / np.hypot(sigma, 2 * spikes), protected),
+        unrelated=find_neighbours(rest.pixels / np.hypot(sigma, spikes), protected),
     )
 
 

@@ -13,6 +13,7 @@ from refsdal.workflows.simple_lens import images_of, trace
 _MOST = 3
 _LONGEST = 1.8  # axis ratio
 _REACH = 2.0  # Einstein radii; the shear stands in for what lies further out
+_LARGEST_UNRESOLVED = 0.12  # share of the lens's Einstein radius; a brighter galaxy is wider than the PSF
 _LEAST_SHARE = (0.04, 0.15)  # of the lens's Einstein radius: on or inside the ring, and at the reach
 
 
@@ -43,7 +44,8 @@ def find_satellites(
             continue
         row, column = np.clip(np.round([peak.row, peak.column]), 0, np.array(smooth.shape) - 1).astype(int)
         repeated = any(np.hypot(*np.subtract(other.pixel, peak[:2])) < 2 * peak.fwhm for other in found)
-        if repeated or _is_speckle(smooth, peak, quasar, fwhm):
+        star = peak.fwhm < 1.15 * fwhm and share > _LARGEST_UNRESOLVED
+        if repeated or star or _is_speckle(smooth, peak, quasar, fwhm):
             continue
         if _is_round(smooth, (row, column)) and not _is_lensed(
             smooth, x + 1j * y - center, mass, z, residual.usable
