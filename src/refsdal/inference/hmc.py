@@ -15,50 +15,65 @@ import numpy as np
 from jax import Array
 from scipy.linalg import lapack
 
+from refsdal.inference.metric import Metric
 from refsdal.inference.precision import in_single_precision, single
 from refsdal.inference.target import Target
 from refsdal.inference.threads import in_parallel
 
-_ACCEPTANCE = 0.72
+_ACCEPTANCE = 0.75
 _LONGEST_STEP = 0.6
 _MOST_STEPS = 60
 _PANELS = 6
-LENGTH = math.pi / 2
+_DIVERGENCE = 1000.0
 
 
 @jax.jit
 def _colour(panels: list[Array], z: Array) -> Array:
-    return jnp.concatenate([jnp.dot(panel, z[-panel.shape[1] :], precision="highest") for panel in panels])
+    parts = [jnp.einsum("cj,ij->ci", z[:, -panel.shape[1] :], panel, precision="highest") for panel in panels]
+    return jnp.concatenate(parts, axis=1)
 
 
 @jax.jit
 def _whiten(panels: list[Array], gradient: Array) -> Array:
     total = jnp.zeros_like(gradient)
     for panel in panels:
-        start = len(gradient) - panel.shape[1]
-        part = gradient[start : start + len(panel)]
-        total = total.at[start:].add(jnp.dot(part, panel, precision="highest"))
+        start = gradient.shape[1] - panel.shape[1]
+        part = gradient[:, start : start + len(panel)]
+        total = total.at[:, start:].add(jnp.dot(part, panel, precision="highest"))
     return total
 
 
-class _Point(NamedTuple):
-    z: np.ndarray
+class _Points(NamedTuple):
+    """One row for each chain, in the linear model's whitened coordinates."""
+
+    white: np.ndarray
     values: np.ndarray
-    force: np.ndarray
-    energy: float = np.inf
+    gradient: np.ndarray
 
 
 class Run(NamedTuple):
-    """Each has the leading axes (chain, draw), but for the chains' last places `z`."""
+    """Each has the leading axes (chain, draw), but for the chains' last places `white`."""
 
-    z: np.ndarray
+    white: np.ndarray
     x: np.ndarray
-    gradients: np.ndarray
+    counts: np.ndarray  # of gradients
     energy_errors: np.ndarray
+    positions: np.ndarray  # what a `Metric` learns from
+    gradients: np.ndarray
 
-    @property
-    def acceptance(self) -> float:
-        return float(np.exp(-self.energy_errors.clip(0)).mean())
+
+def acceptance(energy_errors: np.ndarray) -> float:
+    return float(np.exp(-energy_errors.clip(0)).mean())
+
+
+def divergences(energy_errors: np.ndarray) -> int:
+    return int((energy_errors > _DIVERGENCE).sum())
+
+
+def corrected_step(step: float, energy_errors: np.ndarray, gain: float) -> float:
+    """A divergence counts as several rejections: it marks a region that this step cannot enter."""
+    success = acceptance(energy_errors) - 4 * divergences(energy_errors) / energy_errors.size
+    return min(_LONGEST_STEP, step * math.exp(gain * max(success - _ACCEPTANCE, -0.8)))
 
 
 class Sampler:
@@ -71,57 +86,75 @@ class Sampler:
         # Only the upper triangle is stored, since memory traffic sets the cost of these products.
         self._panels = single([np.ascontiguousarray(inverse[a:b, a:]) for a, b in pairwise(edges)])
 
-    def _at(self, z: np.ndarray) -> _Point:
-        values = self.centre + in_single_precision(_colour, self._panels, z.astype(np.float32))
-        gradient = self.target.gradient(values).astype(np.float32)
-        return _Point(z, values, z - in_single_precision(_whiten, self._panels, gradient))
+    def _at(self, white: np.ndarray) -> _Points:
+        values = self.centre + in_single_precision(_colour, self._panels, white.astype(np.float32))
+        gradients = np.array(in_parallel(self.target.gradient, values), np.float32)
+        return _Points(white, values, in_single_precision(_whiten, self._panels, gradients))
 
-    def _settled(self, point: _Point) -> _Point:
-        return point._replace(energy=self.target.energy(point.values))
-
-    def _transition(
-        self, start: _Point, step: float, length: float, generator: np.random.Generator
-    ) -> tuple[_Point, int, float]:
-        """Try one trajectory. Returns the chain's new point, the number of steps and the error in energy."""
-        length, step = length * generator.uniform(0.8, 1.4), step * generator.uniform(0.7, 1.2)
-        count = min(max(1, round(length / step)), _MOST_STEPS)
-        cos, sin, kick = math.cos(step), math.sin(step), math.tan(step / 2)
-        point, momentum = start, generator.normal(size=len(start.z))
-        before = start.energy + momentum @ momentum / 2
-        with np.errstate(all="ignore"):
-            for _ in range(count):
-                momentum = momentum + kick * point.force
-                z, momentum = cos * point.z + sin * momentum, cos * momentum - sin * point.z
-                point = self._at(z)
-                momentum = momentum + kick * point.force
-            point = self._settled(point)
-            error = float(np.nan_to_num(point.energy + momentum @ momentum / 2 - before, nan=1e300))
-        return point if error < generator.exponential() else start, count, error
+    def _energies(self, points: _Points) -> np.ndarray:
+        return np.array(in_parallel(self.target.energy, points.values))
 
     def advance(
-        self, z: np.ndarray, draws: int, step: float, seed: np.random.Generator, length: float = LENGTH
+        self,
+        white: np.ndarray,
+        draws: int,
+        step: float,
+        metric: Metric,
+        random: np.random.Generator,
+        shortening: float = 1.0,
     ) -> Run:
-        """Continue one chain from each row of z."""
-        generators = seed.spawn(len(z))
+        """Continue one chain from each row of `white`. They step together, and share each pass over the factor."""
+        first, scale = len(metric.coupling), metric.scale
+        length = shortening * metric.trajectory_length
+        columns, unscale = np.r_[-metric.coupling, np.eye(len(scale))], np.linalg.inv(scale)
 
-        def run(chain: int) -> tuple[np.ndarray, ...]:
-            point, records = self._settled(self._at(z[chain])), []
-            for _ in range(draws):
-                point, *rest = self._transition(point, step, length, generators[chain])
-                records.append((self.target.filled(point.values), *rest))
-            return point.z, *map(np.array, zip(*records, strict=True))
+        def to_white(z: np.ndarray) -> np.ndarray:
+            return np.pad(z[:, :first], ((0, 0), (0, len(scale)))) + z[:, first:] @ scale @ columns.T
 
-        return Run(*map(np.array, zip(*in_parallel(run, range(len(z))), strict=True)))
+        def force(z: np.ndarray, points: _Points) -> np.ndarray:
+            return z - np.c_[points.gradient[:, :first], points.gradient @ columns @ scale]
+
+        def trajectory(
+            points: _Points, momentum: np.ndarray, steps: np.ndarray, count: int
+        ) -> tuple[_Points, np.ndarray]:
+            cos, sin, kick = np.cos(steps), np.sin(steps), np.tan(steps / 2)
+            others, last = np.split(points.white, [first], axis=1)
+            z = np.c_[others + last @ metric.coupling.T, last @ unscale]
+            pull = kick * force(z, points)
+            for _ in range(count):
+                z, momentum = cos * z + sin * (momentum + pull), cos * (momentum + pull) - sin * z
+                points = self._at(to_white(z))
+                pull = kick * force(z, points)
+                momentum = momentum + pull
+            return points, momentum
+
+        points, records = self._at(white), []
+        energies = self._energies(points)
+        for _ in range(draws):
+            count = min(max(1, round(length * random.uniform(0.6, 1.4) / step)), _MOST_STEPS)
+            steps, before = step * random.uniform(0.7, 1.25, (len(white), 1)), random.normal(size=white.shape)
+            with np.errstate(all="ignore"):
+                ends, after = trajectory(points, before, steps, count)
+                end_energies = self._energies(ends)
+                errors = np.nan_to_num(end_energies - energies + (after**2 - before**2).sum(1) / 2, nan=1e300)
+            accepted = errors < random.exponential(size=len(white))
+            points = _Points(*(np.where(accepted[:, None], *pair) for pair in zip(ends, points, strict=True)))
+            energies = np.where(accepted, end_energies, energies)
+            x, counts = list(map(self.target.filled, points.values)), np.full(len(white), count)
+            records.append((x, counts, errors, points.white[:, first:], points.gradient @ columns))
+        return Run(points.white, *(np.stack(parts, axis=1) for parts in zip(*records, strict=True)))
 
     def warm_up(
-        self, chains: int, rounds: int, seed: np.random.Generator, step: float = 0.1
+        self, white: np.ndarray, rounds: int, step: float, metric: Metric, random: np.random.Generator
     ) -> tuple[Run, float]:
-        """Move from the centre to the typical set, and tune the step by stochastic approximation."""
-        z, steps, runs = 0.3 * seed.normal(size=(chains, len(self.centre))), [], []
+        """Tune the step by stochastic approximation. The trajectories start short, for chains yet to spread."""
+        steps, runs = [], []
         for done in range(rounds):
-            runs.append(self.advance(z, 1, step, seed, LENGTH * min(1.0, (done + 1) / 8)))
-            z, gain = runs[-1].z, 1.2 / math.sqrt(1 + done / 3)
-            step = min(_LONGEST_STEP, step * math.exp(gain * (runs[-1].acceptance - _ACCEPTANCE)))
+            runs.append(self.advance(white, 1, step, metric, random, min(1.0, (done + 1) / 6)))
+            white, step = (
+                runs[-1].white,
+                corrected_step(step, runs[-1].energy_errors, 1 / math.sqrt(1 + done / 2)),
+            )
             steps.append(step)
         joined = (np.concatenate(parts, axis=1) for parts in list(zip(*runs, strict=True))[1:])
-        return Run(z, *joined), float(np.exp(np.mean(np.log(steps[rounds // 2 :]))))
+        return Run(white, *joined), float(np.exp(np.mean(np.log(steps[rounds // 2 :]))))

@@ -4,8 +4,8 @@ from abc import abstractmethod
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from jax.scipy.special import gammaln
 from jax.typing import ArrayLike
 
 from refsdal.errors import InputError
@@ -13,6 +13,8 @@ from refsdal.inference.parameters import Parameter, parameter, setting
 from refsdal.inference.priors import LogUniform, Normal, Uniform
 from refsdal.lensing.geometry import Elliptical, circularize
 from refsdal.lensing.profiles.composite import sersic_b
+
+_LOG_RADII = np.linspace(-12, 9, 127)  # of a quadrature, in r_eff
 
 
 class Scales(NamedTuple):
@@ -23,7 +25,7 @@ class Scales(NamedTuple):
 
 
 class LightProfile(Elliptical):
-    """Each shape is about 1 at its pivot radius, so that its amplitude is a number that the data measure."""
+    """Each shape's brightness within its pivot radius is about 1, so that its amplitude is a number that the data measure."""
 
     @abstractmethod
     def pivots(self, scales: Scales) -> Array:
@@ -45,7 +47,7 @@ class LightProfile(Elliptical):
 class Sersic(LightProfile):
     """I proportional to exp(-b (r / r_eff)^(1/n)), where r is the intermediate-axis radius.
 
-    A core of a quarter of the smallest measured scale keeps the centre smooth. `flux`, in the image's
+    A core of half the smallest measured scale keeps the centre smooth. `flux`, in the image's
     unit, is normally left out; it is then free in each band.
     """
 
@@ -53,27 +55,35 @@ class Sersic(LightProfile):
     n: Parameter = parameter(Uniform(0.4, 8.0), bounds=(0.3, 12.0))
     flux: Parameter = parameter()
 
-    def _depth(self, radius_squared: Array) -> Array:
-        return sersic_b(self.n) * jnp.exp(
-            lax.optimization_barrier(jnp.log(radius_squared / self.r_eff**2)) / (2 * self.n)
-        )
+    def _depth(self, radius_squared: Array, scales: Scales) -> Array:
+        """Minus the logarithm of the brightness. It is zero at a radius where the galaxy is bright."""
+
+        def at(squared: Array) -> Array:
+            # The barrier stops the compiler from repeating this slow logarithm in every derivative.
+            logarithm = lax.optimization_barrier(
+                jnp.log((squared + (scales.smallest / 2) ** 2) / self.r_eff**2)
+            )
+            return sersic_b(self.n) * jnp.exp(logarithm / (2 * self.n))
+
+        return at(radius_squared) - at((1 / self.pivots(scales)[0] + 1 / self.r_eff) ** -2)
+
+    def _rings(self, scales: Scales) -> tuple[Array, Array]:
+        """The total flux, and the mean brightness seen through a Gaussian window of the pivot's width."""
+        squared, pivot = (self.r_eff * jnp.array(np.exp(_LOG_RADII), float)) ** 2, self.pivots(scales)
+        depth = jnp.minimum(self._depth(squared, scales), 60.0)
+        fluxes = 2 * jnp.pi * squared * (_LOG_RADII[1] - _LOG_RADII[0]) * jnp.exp(-depth)
+        return fluxes.sum(), fluxes @ _fading(squared / (2 * pivot**2)) / (2 * jnp.pi * pivot**2)
 
     def pivots(self, scales: Scales) -> Array:
-        # The harmonic mean stays inside a compact galaxy, where the profile cannot underflow.
-        return jnp.atleast_1d(1 / (1 / jnp.sqrt(scales.smallest * scales.largest) + 0.5 / self.r_eff))
+        return jnp.atleast_1d(jnp.sqrt(scales.smallest * scales.largest))
 
     def shapes(self, x: Array, y: Array, scales: Scales) -> Array:
         u, v = circularize(*self.offsets(x, y), *self.ellipticity)
-        depth = self._depth(u**2 + v**2 + (scales.smallest / 4) ** 2)
-        return _fading(depth - self._depth(self.pivots(scales) ** 2)[:, None])
+        return _fading(self._depth(u**2 + v**2, scales)) * (1 / self._rings(scales)[1][:, None])
 
     def fluxes(self, scales: Scales) -> Array:
-        log_ratio = (
-            self._depth(self.pivots(scales) ** 2)
-            + gammaln(2 * self.n + 1)
-            - 2 * self.n * jnp.log(sersic_b(self.n))
-        )
-        return jnp.pi * self.r_eff**2 * jnp.exp(log_ratio)
+        total, seen = self._rings(scales)
+        return total / seen
 
     def amplitudes(self, free: Array, scales: Scales, pixel_area: ArrayLike) -> Array:
         return free if self.flux is None else self.flux * pixel_area / self.fluxes(scales)

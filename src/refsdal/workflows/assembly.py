@@ -26,7 +26,7 @@ from refsdal.workflows.completion import Problem, only_parameters
 from refsdal.workflows.framing import Frame
 from refsdal.workflows.guesses import starting_values
 
-_LARGEST_DEFAULT_SIZE = 76
+_LARGEST_DEFAULT_SIZE = 66
 
 
 def assemble(problem: Problem, largest_size: int = 0) -> Posterior:

@@ -88,8 +88,9 @@ def _sample(
         chains: list[Chains] = []
         for index, mode in enumerate(modes):
             update(status=f"warming up {index + 1} of {len(modes)}")
-            step = chains[-1].step if chains else 0.1
-            chains.append(Chains(mode.descent, settings.chains, [settings.seed, index], journal, step))
+            like = chains[-1] if index and modes[index - 1].family == mode.family else None
+            chains.append(Chains(mode.descent, settings.chains, [settings.seed, index], journal, like))
+            chains[-1].advance(_FEWEST_DRAWS)
         total = min(settings.max_draws, max(_FEWEST_DRAWS, round(1.2 * MIN_ESS / settings.chains)))
         while True:
             for each, weight in zip(chains, weights, strict=True):

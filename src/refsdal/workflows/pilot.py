@@ -61,7 +61,7 @@ class Pilot:
 
     @cached_property
     def target(self) -> Target:
-        ordered = sorted(self.fields.items(), key=lambda item: item[1].index[0])
+        ordered = sorted(self.fields.items(), key=lambda item: (not item[1].tuned, item[1].index[0]))
         return Target(self.posterior, dict(ordered), self.x)
 
     @cached_property

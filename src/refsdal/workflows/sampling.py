@@ -6,34 +6,45 @@ from typing import Any
 import jax
 import numpy as np
 
-from refsdal.inference.hmc import Run, Sampler
+from refsdal.inference.hmc import Run, Sampler, acceptance, corrected_step, divergences
+from refsdal.inference.metric import Metric
 from refsdal.inference.threads import in_parallel
 from refsdal.model.reported import reported
 from refsdal.model.term import SCALARS
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.pilot import Descent
 
-_WARM_UP = 24
-_DIVERGENCE = 1000.0
+_WARM_UP = 10  # trajectories
 _KEPT_EVERY = 10  # draws; the whole x is kept for the maps of errors
 
 
 class Chains:
-    """`draws` and `units` hold the reported numbers, as (chain, draw) arrays by dotted name."""
+    """`draws` and `units` hold the reported numbers, as (chain, draw) arrays by dotted name.
+
+    Chains that are `like` earlier ones, on nearly the same posterior, take over what those have learnt.
+    """
 
     def __init__(
-        self, descent: Descent, count: int, seed: list[int], journal: Journal, step: float = 0.1
+        self, descent: Descent, count: int, seed: list[int], journal: Journal, like: "Chains | None"
     ) -> None:
         self.descent, self.seed, self.journal = descent, seed, journal
         self.records: list[dict[str, np.ndarray]] = []
-
-        def warm_up() -> dict[str, Any]:
-            run, tuned = self._sampler.warm_up(count, _WARM_UP, np.random.default_rng(seed), step)
-            return {"z": run.z, "step": tuned, "gradients": run.gradients}
-
-        self.warm = journal.step(warm_up)
-        self.step = float(self.warm["step"])
+        self.warm = journal.step(lambda: self._warm_up(count, like))
+        self.step, self.metric = float(self.warm["step"]), Metric(*(self.warm[key] for key in Metric._fields))
         self.units = dict(self._reported(descent.end.x).keys())
+
+    def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
+        target, random = self.descent.end.target, np.random.default_rng(self.seed)
+        nonlinear = sum(len(field.index) for field in target.fields.values() if not field.tuned)
+        metric = Metric.from_hessian(self.descent.linear, target, nonlinear)
+        if like:
+            metric = like.metric._replace(coupling=metric.coupling)
+        white, step, spent = np.zeros((count, len(target.free))), like.step if like else 0.2, 2 * nonlinear
+        for phase in range(1 if like else 3):
+            run, step = self._sampler.warm_up(white, _WARM_UP, step, metric, random)
+            white, spent = run.white, spent + int(run.counts.sum())
+            metric = metric.learning(run.positions, run.gradients) if phase else metric
+        return {"white": white, "step": step, "counts": spent, **metric._asdict()}
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -53,21 +64,22 @@ class Chains:
         }
 
     def advance(self, draws: int) -> None:
-        z = (self.records[-1] if self.records else self.warm)["z"]
-        generator = np.random.default_rng([*self.seed, 1 + len(self.records)])
-        self.records.append(
-            self.journal.step(lambda: self._record(self._sampler.advance(z, draws, self.step, generator)))
+        """Warm-up is short, so the step and the metric are corrected between runs, by less each time."""
+        white = (self.records[-1] if self.records else self.warm)["white"]
+        random = np.random.default_rng([*self.seed, 1 + len(self.records)])
+        run = self.journal.step(
+            lambda: self._record(self._sampler.advance(white, draws, self.step, self.metric, random))
         )
-        # Warm-up is short, so the step is corrected between runs, by less each time.
-        accepted = np.exp(-self.records[-1]["energy_errors"].clip(0)).mean()
-        self.step = min(0.6, self.step * np.exp(1.5 * (accepted - 0.75) / len(self.records)))
+        self.records.append(run)
+        self.step = corrected_step(self.step, run["energy_errors"], 1.5 / np.sqrt(len(self.records)))
+        self.metric = self.metric.learning(run["positions"], run["gradients"])
 
     def joined(self, key: str) -> np.ndarray:
         return np.concatenate([record[key] for record in self.records], axis=1)
 
     @property
     def length(self) -> int:
-        return sum(record["gradients"].shape[1] for record in self.records)
+        return sum(record["counts"].shape[1] for record in self.records)
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
@@ -77,10 +89,10 @@ class Chains:
     def statistics(self) -> dict[str, float]:
         errors = self.joined("energy_errors")
         return {
-            "gradients": float(self.joined("gradients").sum() + self.warm["gradients"].sum()),
+            "gradients": float(self.joined("counts").sum() + self.warm["counts"]),
             "trajectories": errors.size,
-            "accepted": float(np.exp(-errors.clip(0)).sum()),
-            "divergences": float((errors > _DIVERGENCE).sum()),
+            "accepted": acceptance(errors) * errors.size,
+            "divergences": divergences(errors),
         }
 
     def log_evidence(self) -> tuple[float, float]:

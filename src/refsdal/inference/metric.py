@@ -1,0 +1,62 @@
+"""What the Gauss-Newton matrix misses about the last few, nonlinear, whitened coordinates."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from refsdal.inference.linear import LinearModel
+from refsdal.inference.target import Target
+from refsdal.inference.threads import in_parallel
+
+_PROBE = 0.3  # sigma
+_LEAST_CURVATURE = 0.3
+_PRIOR_DRAWS = 12
+
+
+def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * values**exponent @ vectors.T
+
+
+class Metric(NamedTuple):
+    """The others move by -`coupling` times the last coordinates, whose scatter and gradients' scatter are kept."""
+
+    coupling: np.ndarray
+    positions: np.ndarray
+    gradients: np.ndarray
+
+    @classmethod
+    def from_hessian(cls, linear: LinearModel, target: Target, count: int) -> "Metric":
+        """From the true Hessian's last `count` columns, by differences of the gradient around the target's x."""
+        centre = target.x[target.free]
+        first = len(centre) - count
+        steps = _PROBE * linear.colour(np.eye(len(centre), count, -first)).T
+        ahead, behind = (np.array(in_parallel(target.gradient, centre + sign * steps)) for sign in (1, -1))
+        coupling, own = np.split(linear.whiten(np.nan_to_num(ahead - behind).T) / (2 * _PROBE), [first])
+        values, vectors = np.linalg.eigh((own + own.T) / 2 - coupling.T @ coupling)
+        curvature = vectors * np.maximum(np.abs(values), _LEAST_CURVATURE) @ vectors.T
+        return cls(coupling, _PRIOR_DRAWS * np.linalg.inv(curvature), _PRIOR_DRAWS * curvature)
+
+    def learning(self, positions: np.ndarray, gradients: np.ndarray) -> "Metric":
+        """With these further (chain, draw, coordinate) arrays."""
+
+        def scatter(values: np.ndarray) -> np.ndarray:
+            centred = (values - values.mean((0, 1))).reshape(-1, values.shape[-1])
+            return centred.T @ centred
+
+        return self._replace(
+            positions=self.positions + scatter(positions), gradients=self.gradients + scatter(gradients)
+        )
+
+    @property
+    def scale(self) -> np.ndarray:
+        """The root of the covariance that best whitens positions and gradients alike."""
+        root, inverse_root = _power(self.gradients, 0.5), _power(self.gradients, -0.5)
+        return _power(inverse_root @ _power(root @ self.positions @ root, 0.5) @ inverse_root, 0.5)
+
+    @property
+    def trajectory_length(self) -> float:
+        """About a quarter turn of the widest coordinate, once scaled."""
+        unscale = np.linalg.inv(self.scale)
+        variances = np.linalg.eigvalsh(unscale @ self.positions @ unscale)
+        return float(np.clip(1.1 * np.sqrt(variances[-1] / np.median(variances)), 2.0, 5.0))
