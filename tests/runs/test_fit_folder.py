@@ -218,7 +218,7 @@ def test_a_fit_from_python_tells_its_data_from_others(fitter):
 
 
 def test_every_number_passes_the_gate_once(fitter, command, monkeypatch, tmp_path):
-    def release(result):
+    def release(result, *_):
         draws = {name: 3 * values for name, values in result.draws.items()}
         return dataclasses.replace(result, draws=draws, parameters=estimates(draws))
 

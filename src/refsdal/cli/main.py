@@ -8,7 +8,9 @@ from refsdal.cli.batch import batch
 from refsdal.cli.compare import compare
 from refsdal.cli.counts import counts, kappa
 from refsdal.cli.demo import demo
+from refsdal.cli.export import export
 from refsdal.cli.fit import fit
+from refsdal.cli.h0 import h0, unblind
 from refsdal.cli.init import init
 from refsdal.cli.inspect import inspect
 from refsdal.cli.simulate import simulate
@@ -29,6 +31,9 @@ app.command()(fit)
 app.command()(batch)
 app.command()(simulate)
 app.command()(compare)
+app.command()(h0)
+app.command()(unblind)
+app.command()(export)
 app.command()(counts)
 app.command()(kappa)
 app.command()(demo)

@@ -12,6 +12,7 @@ from refsdal.errors import InputError
 from refsdal.files.atomic import write_bytes, write_text
 from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.folder import FORMAT, STAMP, output_folder
+from refsdal.runs.gate import on_one_scale
 from refsdal.runs.store import STORE, load
 from refsdal.workflows import comparison
 from refsdal.workflows.comparison import Comparison
@@ -31,6 +32,7 @@ def compare(
     results = {path.as_posix(): load(path) for path in paths}
     if not overlay:
         _check_same_data(results)
+        results = on_one_scale(results)
     cache_compiled_code()
     work = comparison.overlay if overlay else comparison.compare
     if out is None:

@@ -9,7 +9,7 @@ from refsdal.errors import InputError
 from refsdal.files.toml import read_toml, unknown_key
 from refsdal.runs.config_data import DATA_KINDS
 
-SETTINGS_TABLES = ("variants", "sampler")
+SETTINGS_TABLES = ("variants", "sampler", "blind")
 OTHER_TABLES = ("simulate",)  # These belong to other commands, and a fit ignores them.
 
 

@@ -1,6 +1,5 @@
-"""`[variants]` and `[sampler]`, in both directions."""
+"""`blind`, `[variants]` and `[sampler]`, in both directions."""
 
-import dataclasses
 import typing
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,9 +18,7 @@ DEFAULT = "default"  # TOML has no None, so this word is the variant that leaves
 
 def sampler_hints() -> dict[str, Any]:
     hints = typing.get_type_hints(FitSettings)
-    return {
-        f.name: hints[f.name] for f in dataclasses.fields(FitSettings) if not f.name.startswith("variant")
-    }
+    return {name: hint for name, hint in hints.items() if not name.startswith(("variant", "blind"))}
 
 
 def read_settings(table: Mapping[str, Any], model: Model, root: Path) -> FitSettings:
@@ -47,7 +44,7 @@ def read_settings(table: Mapping[str, Any], model: Model, root: Path) -> FitSett
             variants[tree_name(name)] = [
                 None if choice == DEFAULT else read_node(choice, hint, name, root) for choice in choices
             ]
-    return FitSettings(variants, **given)
+    return FitSettings(variants, blind=table.get("blind", False), **given)
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -68,4 +65,4 @@ def settings_table(settings: FitSettings, model: Model) -> dict[str, Any]:
         variants[public_name(name)] = [Inline(one) if isinstance(one, dict) else one for one in written]
     chosen = {key: getattr(settings, key) for key in sampler_hints()}
     sampler = {key: written_node(value, Any) for key, value in chosen.items() if value is not None}
-    return {"variants": variants, "sampler": sampler}
+    return ({"blind": True} if settings.blind else {}) | {"variants": variants, "sampler": sampler}

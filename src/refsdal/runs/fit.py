@@ -23,10 +23,10 @@ from refsdal.runs.config_settings import settings_table
 from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import tree_name
 from refsdal.runs.folder import output_folder
-from refsdal.runs.gate import release
+from refsdal.runs.gate import SEALED, blind_of, release
 from refsdal.runs.products import write_products
 from refsdal.runs.store import STORE, encoded, load, save
-from refsdal.runs.summary import origin_text, summary_text
+from refsdal.runs.summary import fit_summary, json_text, origin_text
 from refsdal.workflows.result import Result
 from refsdal.workflows.settings import FitSettings
 
@@ -43,7 +43,7 @@ def fit(model: Model, data: Mapping[str, Any], out: Path | str | None = None, **
     config = FitConfig(model, _checked_settings(model, data, settings))
     if out is None:
         return _released_fit(config, data, None)
-    digests, files = _describe(data)
+    digests, files = describe_data(data)
     with output_folder(Path(out), "fit", {"config": config.text(), "data": digests}, files) as folder:
         return fit_into(folder, config, data)
 
@@ -83,7 +83,7 @@ def _checked_settings(model: Model, data: Mapping[str, Any], keywords: dict[str,
     return settings
 
 
-def _describe(data: Mapping[str, Any]) -> tuple[list[Any], list[Path]]:
+def describe_data(data: Mapping[str, Any]) -> tuple[list[Any], list[Path]]:
     """What tells these data from others: a description of what is in memory, and the files that are not."""
     descriptions: list[Any] = []
     files: list[Path] = []
@@ -99,37 +99,53 @@ def _describe(data: Mapping[str, Any]) -> tuple[list[Any], list[Path]]:
     return descriptions, files
 
 
-def _released_fit(config: FitConfig, data: Mapping[str, Any], journal: Path | None) -> Result:
+def _released_fit(config: FitConfig, data: Mapping[str, Any], folder: Path | None) -> Result:
     from refsdal.workflows.fit import fit_model
 
     cache_compiled_code()
-    return release(fit_model(config.model, data, config.settings, journal))
+    result = fit_model(config.model, data, config.settings, folder and _journal(folder, config))
+    return release(result, config.settings.blind, folder)
+
+
+def _journal(folder: Path, config: FitConfig) -> Path:
+    return folder / (f"{SEALED}/{JOURNAL}" if config.settings.blind else JOURNAL)
 
 
 def fit_into(folder: Path, config: FitConfig, data: Mapping[str, Any]) -> Result:
     """Each stage is skipped if its last file is there. The journal goes only once all of them are."""
-    journal = folder / JOURNAL
+    journal = _journal(folder, config)
     for scratch in folder.rglob(".partial-*"):  # of a run that was killed while it wrote
         scratch.unlink()
     if (folder / STORE).exists():
         result = load(folder)
     else:
         try:
-            result = _released_fit(config, data, journal)
+            journal.parent.mkdir(exist_ok=True)
+            result = _released_fit(config, data, folder)
         finally:
-            with suppress(OSError):  # A fit that failed before its first step has no claim on the folder.
-                journal.rmdir()
+            for empty in (journal, folder / SEALED):
+                with suppress(OSError):  # A fit that failed before its first step has no claim on the folder.
+                    empty.rmdir()
         save(result, folder)
     if not (folder / SUMMARY).exists():
         _write_config(folder, config, result.model)
         write_products(result, folder)
-        write_text(folder / SUMMARY, summary_text(result))
+        write_summary(result, folder)
     if not (folder / REPORT).exists():
-        from refsdal.report.fit import fit_report
-
-        write_text(folder / REPORT, fit_report(result, folder.resolve().name, origin_text(result)))
+        write_report(result, folder)
     shutil.rmtree(journal, ignore_errors=True)
     return result
+
+
+def write_summary(result: Result, folder: Path) -> None:
+    write_text(folder / SUMMARY, json_text(fit_summary(result, blind_of(folder))))
+
+
+def write_report(result: Result, folder: Path) -> None:
+    from refsdal.report.fit import fit_report
+
+    title = folder.resolve().name + blind_of(folder).label
+    write_text(folder / REPORT, fit_report(result, title, origin_text(result)))
 
 
 def _write_config(folder: Path, config: FitConfig, filled: Model) -> None:

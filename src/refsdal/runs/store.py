@@ -6,9 +6,11 @@ import json
 import typing
 import zipfile
 import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import xarray
@@ -25,6 +27,8 @@ from refsdal.workflows.result import Result
 
 POSTERIOR = "posterior.nc"
 STORE = "result.npz"
+
+T = TypeVar("T")
 
 
 def encoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -80,36 +84,60 @@ def _decoded(value: Any, arrays: Any, classes: dict[str, Any]) -> Any:
     return fields if kind == "dict" else classes[kind](**fields)
 
 
-def save(result: Result, folder: Path) -> None:
-    """The store is written last, so that it stands for both files.
-
-    Each is built in memory, because HDF5 does not fail cleanly on a full disk.
-    """
-    chains = io.BytesIO()
-    _posterior(result).to_netcdf(chains, group="posterior", engine="h5netcdf")
-    write_bytes(folder / POSTERIOR, chains.getvalue())
+def packed(value: Any) -> bytes:
+    """A dataclass as the contents of an .npz file."""
     arrays: dict[str, Any] = {}
-    tree = encoded(dataclasses.replace(result, draws={}), arrays)
-    text = json.dumps({"format": FORMAT, "draws": list(result.draws), "result": tree})
+    text = json.dumps({"format": FORMAT, "result": encoded(value, arrays)})
     store = io.BytesIO()
     np.savez_compressed(store, contents=np.frombuffer(text.encode(), np.uint8), **arrays)
-    write_bytes(folder / STORE, store.getvalue())
+    return store.getvalue()
 
 
-def _posterior(result: Result) -> xarray.Dataset:
-    """The `posterior` group of ArviZ's InferenceData."""
+def unpacked(contents: bytes, kind: type[T]) -> T:
+    with np.load(io.BytesIO(contents), allow_pickle=False) as arrays:
+        tree = json.loads(arrays["contents"].tobytes())
+        if tree["format"] != FORMAT:
+            raise InputError("written by another version of refsdal; read it with that version")
+        return _decoded(tree["result"], arrays, _classes(kind))
+
+
+@contextmanager
+def reading(folder: Path, files: str) -> Iterator[None]:
+    """Turn any failure to read these files of a folder into one line."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from None
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error):
+        raise InputError(
+            f"{folder}: {files} is missing or damaged; restore it, or fit into a new folder"
+        ) from None
+
+
+def save(result: Result, folder: Path) -> None:
+    """The store is written last, so that it stands for both files."""
+    write_posterior(folder, result.draws, result.units, result.problems)
+    write_bytes(folder / STORE, packed(dataclasses.replace(result, draws={})))
+
+
+def write_posterior(
+    folder: Path, draws: Mapping[str, np.ndarray], units: Mapping[str, str], problems: Sequence[str]
+) -> None:
+    """The `posterior` group of ArviZ's InferenceData. Built in memory: HDF5 fails badly on a full disk."""
     variables = {
-        name: (("chain", "draw"), np.asarray(draws), {"units": result.units.get(name, "")})
-        for name, draws in result.draws.items()
+        name: (("chain", "draw"), np.asarray(values), {"units": units.get(name, "")})
+        for name, values in draws.items()
     }
     about = {
         "inference_library": "refsdal",
         "inference_library_version": version("refsdal"),
-        "converged": int(result.converged),
-        "problems": "\n".join(result.problems),
+        "converged": int(not problems),
+        "problems": "\n".join(problems),
     }
     posterior = xarray.Dataset(variables, attrs=about)
-    return posterior.assign_coords({axis: np.arange(size) for axis, size in posterior.sizes.items()})
+    posterior = posterior.assign_coords({axis: np.arange(size) for axis, size in posterior.sizes.items()})
+    posterior.to_netcdf(chains := io.BytesIO(), group="posterior", engine="h5netcdf")
+    write_bytes(folder / POSTERIOR, chains.getvalue())
 
 
 def load(folder: Path | str) -> Result:
@@ -119,17 +147,7 @@ def load(folder: Path | str) -> Result:
         raise InputError(
             f"{folder}: holds no finished fit; give the folder of one, or run the fit to its end"
         )
-    try:
-        with np.load(folder / STORE, allow_pickle=False) as arrays:
-            contents = json.loads(arrays["contents"].tobytes())
-            if contents["format"] != FORMAT:
-                raise InputError("written by another version of refsdal; read it with that version")
-            result = _decoded(contents["result"], arrays, _classes(Result))
+    with reading(folder, f"{STORE} or {POSTERIOR}"):
+        result = unpacked((folder / STORE).read_bytes(), Result)
         posterior = xarray.load_dataset(folder / POSTERIOR, group="posterior", engine="h5netcdf")
-        return dataclasses.replace(result, draws={name: posterior[name].values for name in contents["draws"]})
-    except InputError as error:
-        raise InputError(f"{folder}: {error}") from None
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{folder}: {STORE} or {POSTERIOR} is missing or damaged; restore it, or fit into a new folder"
-        ) from None
+        return dataclasses.replace(result, draws={name: posterior[name].values for name in result.parameters})

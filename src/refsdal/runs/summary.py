@@ -8,26 +8,34 @@ from typing import Any
 from refsdal.model.declaration import Pixel
 from refsdal.runs.config_values import public_name
 from refsdal.runs.folder import FORMAT
+from refsdal.runs.gate import Blind
 from refsdal.runs.products import image_folders
 from refsdal.workflows.result import Result
 
 
-def summary_text(result: Result) -> str:
+def json_text(table: Any) -> str:
     """Strict JSON, in which a number that is not finite is null."""
-    loose = json.dumps(_summary(result), default=lambda number: number.tolist())
+    loose = json.dumps(table, default=lambda number: number.tolist())
     return json.dumps(json.loads(loose, parse_constant=lambda _: None), indent=1) + "\n"
 
 
-def _summary(result: Result) -> dict[str, Any]:
+def posterior_summary(result: Any, blind: Blind) -> dict[str, Any]:
+    """What the summaries of a fit and of a sample of lenses share."""
     return {
         "format": FORMAT,
         "version": version("refsdal"),
         "converged": result.converged,
         "problems": result.problems,
-        "reduced_chi2": result.reduced_chi2,
-        "log_evidence": _with_error(result.log_evidence),
+        **blind._asdict(),
         "parameters": {name: dataclasses.asdict(estimate) for name, estimate in result.parameters.items()},
         "units": result.units,
+    }
+
+
+def fit_summary(result: Result, blind: Blind) -> dict[str, Any]:
+    return posterior_summary(result, blind) | {
+        "reduced_chi2": result.reduced_chi2,
+        "log_evidence": _with_error(result.log_evidence),
         "origin": origin(result),
         "images": {
             name: {"reduced_chi2": result.images[name].reduced_chi2, "folder": folder}

@@ -16,7 +16,7 @@ class FitSettings:
     """`variants` maps a dotted name in the model to the numbers, priors or components that it takes in turn.
 
     Their posteriors are combined with "equal" or "evidence" weights. Each of the `chains` stops once the fit
-    has converged, or after `max_draws`.
+    has converged, or after `max_draws`. With `blind`, D_dt, H0 and what gives them are shown only as ratios.
     """
 
     variants: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -24,6 +24,7 @@ class FitSettings:
     chains: int = 4
     max_draws: int = 4000
     seed: int = 0
+    blind: bool = False
 
     def __post_init__(self) -> None:
         for name, values in self.variants.items():
@@ -31,6 +32,8 @@ class FitSettings:
                 raise InputError(f"variants.{name}: give a list of the values to try, not {values!r}")
         if self.variant_weights not in WEIGHTS:
             raise InputError(f'variants.weights: is {self.variant_weights!r}; give "equal" or "evidence"')
+        if not isinstance(self.blind, bool):
+            raise InputError(f"blind: is {self.blind!r}; give true or false")
         for key, (least, most) in RANGES.items():
             value = getattr(self, key)
             if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:

@@ -1,0 +1,1 @@
+"""H0 and cosmology from a sample of lenses."""

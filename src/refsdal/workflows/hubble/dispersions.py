@@ -1,0 +1,137 @@
+"""What a lens's velocity dispersions say of its mass sheet and the distances.
+
+Every model predicts sigma = j sqrt(s), where s = lambda_int (1 - kappa_ext) D_s / D_ds, and j depends only
+on angles and on the anisotropy (Birrer et al. 2020).
+"""
+
+from dataclasses import dataclass
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from refsdal.errors import InputError
+from refsdal.lensing.kinematics import Anisotropy, Aperture, velocity_dispersion
+from refsdal.lensing.profiles import PowerLaw
+from refsdal.lensing.profiles.composite import sersic_b
+
+# A constant beta, or the Osipkov-Merritt radius over the half-light radius.
+GRIDS = {"beta": np.linspace(-1.0, 0.9, 48), "a_ani": np.geomspace(0.1, 5.0, 48)}
+_DEGREE = 3
+
+
+class DispersionTable(eqx.Module):
+    """ln j = log_j(anisotropy) + tilt (ln ddt_model - pivot), with Gaussian errors. j is in km/s."""
+
+    measured: np.ndarray
+    covariance: np.ndarray
+    anisotropy: np.ndarray  # the grid, beyond which the population is cut off
+    log_j: np.ndarray  # (dispersions, grid)
+    model_covariance: np.ndarray  # of ln j
+    tilt: np.ndarray
+    pivot: float = 0.0
+
+    def log_likelihood(self, log_s: Array, anisotropy: Array, log_ddt_model: Array) -> Array:
+        log_j = jax.vmap(jnp.interp, (None, None, 0))(anisotropy, self.anisotropy, self.log_j)
+        predicted = jnp.exp(log_j + self.tilt[:, None] * (log_ddt_model - self.pivot) + log_s / 2)
+        total = self.covariance + self.model_covariance * jnp.outer(self.measured, self.measured)
+        misses = predicted - self.measured[:, None]
+        return -jnp.sum(misses * (jnp.linalg.inv(total) @ misses), axis=0) / 2
+
+
+@dataclass(frozen=True)
+class Dispersion:
+    """A published dispersion, with the power law and the Sersic light that predict it.
+
+    `sigma` (km/s), `theta_e`, `slope` and `r_eff` (arcsec) are each (value, error).
+    """
+
+    sigma: tuple[float, float]
+    aperture: Aperture
+    theta_e: tuple[float, float]
+    slope: tuple[float, float]
+    r_eff: tuple[float, float]
+    n: float = 4.0
+
+    def __post_init__(self) -> None:
+        for key in ("sigma", "theta_e", "slope", "r_eff"):
+            pair = getattr(self, key)
+            if np.shape(pair) != (2,) or not 0 <= pair[1] < pair[0] < np.inf:
+                raise InputError(f"{key}: is {pair}; give [value, error], with the error the smaller")
+        if not self.sigma[1]:
+            raise InputError("sigma: give an error above 0")
+        if not 1 < self.slope[0] < 3:
+            raise InputError(f"slope: is {self.slope[0]}; give a density slope between 1 and 3")
+        if not 0.5 <= self.n <= 8:
+            raise InputError(f"n: is {self.n}; give a Sersic index from 0.5 to 8")
+
+    def table(self, kind: str | None) -> DispersionTable:
+        if kind is None:
+            raise InputError(
+                "dispersion: depends on the stars' anisotropy; add [population.beta] or [population.a_ani]"
+            )
+        values, errors = np.transpose([self.theta_e, self.slope, self.r_eff])
+        # The grid, and then a small step in each of the three at its middle.
+        grid, middle = GRIDS[kind], len(GRIDS[kind]) // 2
+        steps = np.vstack([np.zeros((len(grid), 3)), 1e-3 * np.diag(errors)])
+        where = np.append(grid, [grid[middle]] * 3)
+        log_j = np.asarray(_log_j(values + steps, where, self.n, self.aperture, kind))
+        variance = np.sum((1e3 * (log_j[-3:] - log_j[middle])) ** 2)
+        sigma, error = np.array(self.sigma, float)[:, None]
+        return DispersionTable(
+            sigma, np.diag(error**2), grid, log_j[None, :-3], np.full((1, 1), variance), np.zeros(1)
+        )
+
+
+@jax.jit(static_argnums=4)
+def _log_j(models: Array, anisotropies: Array, n: float, aperture: Aperture, kind: str) -> Array:
+    def one(model: Array, anisotropy: Array) -> Array:
+        theta_e, slope, r_eff = model
+        sigma = velocity_dispersion(
+            [PowerLaw(theta_e=theta_e, slope=slope, q=1.0)],
+            lambda radius: jnp.exp(-sersic_b(n) * (radius / r_eff) ** (1 / n)),
+            [aperture],
+            Anisotropy(beta=anisotropy) if kind == "beta" else Anisotropy(r_ani=anisotropy * r_eff),
+            1.0,
+        )
+        return jnp.log(sigma[0])
+
+    return jax.vmap(one)(models, anisotropies)
+
+
+@dataclass(frozen=True)
+class FittedDispersions:
+    """A fit's dispersions: the measurements, and weighted draws of ln j from the lensing alone.
+
+    `anisotropies` holds the draws and the prior's range of each kind that the fit left free.
+    """
+
+    measured: np.ndarray
+    covariance: np.ndarray
+    log_j: np.ndarray  # (draws, dispersions)
+    weights: np.ndarray
+    log_ddt_model: np.ndarray | None
+    anisotropies: dict[str, tuple[np.ndarray, tuple[float, float]]]
+
+    def table(self, kind: str | None) -> DispersionTable:
+        """A regression on the anisotropy and the distance. With no `kind`, the fit's own anisotropy stays."""
+        if kind is not None and kind not in self.anisotropies:
+            needs = "anisotropy.beta free" if kind == "beta" else "anisotropy.r_ani free, and r_eff here"
+            raise InputError(f"population.{kind}: does not apply to this run; that needs a fit with {needs}")
+        count = len(self.weights)
+        drawn, ends = self.anisotropies[kind] if kind else (np.zeros(count), (0.0, 1.0))
+        grid = np.geomspace(*ends, 48) if kind == "a_ani" else np.linspace(*ends, 48)
+
+        def powers(anisotropy: np.ndarray) -> np.ndarray:
+            smooth = 1 / (1 + anisotropy) if kind == "a_ani" else anisotropy
+            return np.vander(smooth, 1 + _DEGREE * bool(kind))
+
+        log_ddt = np.zeros(count) if self.log_ddt_model is None else self.log_ddt_model
+        pivot = float(np.average(log_ddt, weights=self.weights))
+        design, root = np.column_stack([log_ddt - pivot, powers(drawn)]), np.sqrt(self.weights)[:, None]
+        fitted = np.linalg.lstsq(design * root, self.log_j * root)[0]
+        scatter = np.atleast_2d(np.cov((self.log_j - design @ fitted).T, aweights=self.weights))
+        log_j = (powers(grid) @ fitted[1:]).T
+        return DispersionTable(self.measured, self.covariance, grid, log_j, scatter, fitted[0], pivot)
