@@ -96,8 +96,8 @@ def _first_look(lens: BatchLens) -> BatchLens:
     try:
         config = dataclasses.replace(read_config(lens.config), other={})
         config.input_files()
-        present = [(lens.folder / name).exists() for name in (SUMMARY, REPORT, JOURNAL)]
-        if present == [True, True, False]:
+        written = all((lens.folder / name).exists() for name in (SUMMARY, REPORT))
+        if written and not any(lens.folder.rglob(JOURNAL)):
             with run_folder(config, lens.folder):
                 return lens.finished()
     except InputError as error:

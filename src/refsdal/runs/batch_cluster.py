@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +11,8 @@ from pathlib import Path
 import dask
 from dask.system import CPU_COUNT
 from dask_jobqueue import SLURMCluster
-from distributed import Client, LocalCluster
+from dask_jobqueue.slurm import SLURMJob
+from distributed import Client, LocalCluster, Status
 from distributed.system import MEMORY_LIMIT
 
 from refsdal.errors import InputError
@@ -23,16 +24,18 @@ _SETTINGS = {
     "distributed.scheduler.allowed-failures": 0,  # The batch counts a lens's attempts itself.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    "distributed.worker.multiprocessing-method": "spawn",  # A forked copy of JAX can hang.
     "distributed.worker.profile.enabled": False,
 }
 
 
 @dataclass(frozen=True)
 class Workers:
-    """`cores` holds each worker's share by its name, where the batch decides that."""
+    """`cores` holds each worker's share by its name, where the batch decides that. `renew` replaces ended jobs."""
 
     client: Client
     cores: dict[int, list[int]] = field(default_factory=dict)
+    renew: Callable[[], object] = lambda: None
 
 
 def core_shares(cores: list[int], workers: int) -> dict[int, list[int]]:
@@ -75,6 +78,13 @@ def scheduler_workers(address: str) -> Iterator[Workers]:
         yield Workers(client)
 
 
+class _Job(SLURMJob):
+    async def close(self) -> None:
+        """dask-jobqueue leaves the status as it was, and then a cluster with a refused job cannot close."""
+        await super().close()
+        self.status = Status.closed
+
+
 @contextmanager
 def slurm_workers(jobs: int, logs: Path) -> Iterator[Workers]:
     """One worker to a job, and a new job for each that ends. The rest is Dask's `jobqueue.slurm` settings.
@@ -96,6 +106,7 @@ def slurm_workers(jobs: int, logs: Path) -> Iterator[Workers]:
     with (
         dask.config.set(_SETTINGS),
         SLURMCluster(
+            job_cls=_Job,
             cores=site["cores"] or 4,
             memory=site["memory"] or 2 * FIT_BYTES,
             processes=1,
@@ -113,8 +124,7 @@ def slurm_workers(jobs: int, logs: Path) -> Iterator[Workers]:
         except RuntimeError as error:
             refusal = " ".join(str(error).rpartition("stderr:")[2].split())
             raise InputError(f"--slurm: {refusal}; correct jobqueue.slurm in Dask's settings") from None
-        cluster.adapt(minimum=jobs, maximum=jobs)
-        yield Workers(client)
+        yield Workers(client, renew=lambda: cluster.scale(jobs))
 
 
 async def _submit(cluster: SLURMCluster, jobs: int) -> None:

@@ -2,12 +2,13 @@
 
 import os
 import threading
+import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import redirect_stderr, suppress
+from contextlib import redirect_stderr
 
-from distributed import Future, KilledWorker, get_worker, wait
+from distributed import Future, KilledWorker, get_worker
 
 from refsdal.errors import InputError
 from refsdal.progress import console
@@ -48,12 +49,12 @@ def fit_lenses(lenses: Iterable[BatchLens], workers: Workers) -> Iterator[BatchL
     running: dict[Future, BatchLens] = {}
     deaths: Counter[str] = Counter()
     while waiting or running:
+        workers.renew()
         places = max(1, len(client.nthreads()))
         while waiting and len(running) < places:
             lens = waiting.popleft()
             running[client.submit(fit_lens, lens, workers.cores, pure=False)] = lens
-        with suppress(TimeoutError):  # New workers may have joined.
-            wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
+        time.sleep(0.2)  # A lens may end, or a worker join.
         for future in [future for future in running if future.done()]:
             lens = running.pop(future)
             if future.cancelled():
