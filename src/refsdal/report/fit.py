@@ -1,5 +1,7 @@
 """The page of a fit."""
 
+from dataclasses import replace
+from math import hypot
 from typing import Any
 
 from refsdal.inference.diagnostics import MAX_R_HAT, MIN_ESS
@@ -8,14 +10,17 @@ from refsdal.report.numbers import headline, interval, rounded
 from refsdal.report.page import embed, page_text, plain_text
 from refsdal.report.sky import lens_diagram
 from refsdal.workflows.draws import places
-from refsdal.workflows.result import ImageProducts, Result
+from refsdal.workflows.result import Result
 
 
 def _embedded(pictures: fit_images.Pictures) -> list[tuple[str, str]]:
     return [(caption, embed(figure)) for caption, figure in pictures]
 
 
-def _image_section(result: Result, image: ImageProducts) -> dict[str, Any]:
+def _image_section(result: Result, name: str) -> dict[str, Any]:
+    image = result.images[name]
+    for offset in places(result, f"data.{name}.offset").values():  # Curves are drawn from the model's origin.
+        image = replace(image, grid=image.grid.with_origin(*image.grid.to_pixel(*offset)))
     middle = len(image.correlation) // 2
     neighbours = image.correlation[[middle, middle - 1], [middle - 1, middle]].mean() if middle else 0.0
     return {
@@ -46,7 +51,7 @@ def fit_report(result: Result, title: str, origin_text: str = "") -> str:
     traced = dict.fromkeys(filter(None, [*plotted[: posterior.MAX_PARAMETERS - 2], slowest, worst]))
     with plain_text():
         pictures = {
-            "images": {name: _image_section(result, image) for name, image in result.images.items()},
+            "images": {name: _image_section(result, name) for name in result.images},
             "diagram": _lens_picture(result),
             "corner": embed(posterior.corner_plot({title: result}, plotted), 100) if plotted else None,
             "traces": {name: embed(posterior.trace(result, name)) for name in traced},
@@ -60,6 +65,7 @@ def fit_report(result: Result, title: str, origin_text: str = "") -> str:
         slowest=slowest,
         worst=worst,
         causes=list(dict.fromkeys(cause for name in main for cause in result.error_budget.get(name, {}))),
+        hypot=hypot,
         interval=interval,
         rounded=rounded,
         MAX_R_HAT=MAX_R_HAT,
