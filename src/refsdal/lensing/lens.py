@@ -113,6 +113,16 @@ class Lens(eqx.Module):
         shifted = jax.jacfwd(lambda step: jnp.stack(self.trace(x + step[0], y + step[1]), axis=-1))
         return shifted(jnp.zeros(2, x.dtype))
 
+    def differenced(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """beta and the Jacobian, of shapes (2, points) and (2, 2, points), by central differences.
+
+        The Jacobian is good to 1e-10 in double precision, and its derivatives compile several times faster.
+        """
+        step = float(jnp.finfo(x.dtype).eps) ** (1 / 3)
+        across, up = step * jnp.array([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]])[..., None]
+        landing = jnp.stack(self.trace(x + across, y + up))
+        return landing[:, 0], (landing[:, 1::2] - landing[:, 2::2]) / (2 * step)
+
     def magnification(self, x: ArrayLike, y: ArrayLike) -> Array:
         """The signed magnification, negative at saddle points."""
         a = self.jacobian(x, y)

@@ -46,10 +46,12 @@ class Quasar(Component):
     `images` maps a label to a rough place: a pixel (x, y) or a `Position`. A `Position` made of priors, such
     as a radio position, is used as it stands. With no images given, they are searched for. The images must
     trace back to one source within `astrometric_error` (arcsec), which allows for substructure.
+    `knot` adds a second point source, at about this offset from the quasar in the source plane.
     """
 
     images: dict[str, Any] = eqx.field(default=None, converter=_places)
     astrometric_error: float = setting(0.005)
+    knot: Position | None = None
 
     def __check_init__(self) -> None:
         if len(self.images) == 1:

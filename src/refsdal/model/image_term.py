@@ -20,11 +20,12 @@ from refsdal.light.grid import SourceGrid
 from refsdal.light.pixels import Pixels
 from refsdal.light.profiles import Scales
 from refsdal.model.declaration import Galaxy, Model
+from refsdal.model.knot import knot_images
 from refsdal.model.photometry import flux_and_half_light_radius
 from refsdal.model.quasar_term import image_positions
 from refsdal.model.term import SCALARS, Blocks, Quantity, Term, in_batches
 
-SKY, QUASAR = "sky", "quasar"
+SKY, QUASAR, KNOT = "sky", "quasar", "knot"
 _AMPLITUDE_STEP = 0.25
 
 
@@ -143,8 +144,13 @@ class ImageTerm(Term):
         if model.source.quasar is None:
             return jnp.zeros_like(self.pixels)
         (x, y), (dx, dy) = image_positions(model), self._offset(model)
+        fluxes, knot = self.amplitudes(blocks)[QUASAR], model.source.quasar.knot
+        if knot is not None:
+            knot_x, knot_y, magnification = knot_images(model.tracer(), x, y, knot.xy)
+            x, y = jnp.append(x, knot_x), jnp.append(y, knot_y)
+            fluxes = jnp.append(fluxes, self.amplitudes(blocks)[KNOT] * magnification)
         columns, rows = self.to_pixel @ jnp.stack([x + dx, y + dy, jnp.ones_like(x)])
-        return psf.render(self.canvas.side, rows, columns, self.amplitudes(blocks)[QUASAR])
+        return psf.render(self.canvas.side, rows, columns, fluxes)
 
     def parts(self, model: Model, blocks: Blocks) -> dict[str, Array]:
         """The model image, split by origin."""
@@ -182,7 +188,10 @@ class ImageTerm(Term):
             found[self.block(f"{name}.half_light_radius"), "arcsec"] = radius
             found[self.block(f"{name}.magnification"), ""] = light.sum() / self.canvas.oversample**2 / flux
         if model.source.quasar is not None:
-            fluxes = self.amplitudes(blocks)[QUASAR] * self.shaped_psf(model, blocks).total
+            amplitudes, total = self.amplitudes(blocks), self.shaped_psf(model, blocks).total
+            fluxes = amplitudes[QUASAR] * total
+            if KNOT in amplitudes:
+                found[self.block("quasar.knot.flux"), self.unit] = amplitudes[KNOT][0] * total
             for index, label in enumerate(sorted(model.source.quasar.images)):
                 found[self.block(f"quasar.{label}.flux"), self.unit] = fluxes[index]
                 if index:

@@ -70,18 +70,10 @@ class QuasarTerm(Term):
     def _solve(self, model: Model, blocks: Blocks) -> tuple[Array, Array, Array, Array]:
         """The images' misses over their error, the source position, the magnifications and the delays."""
         lens, (x, y) = model.tracer(), image_positions(model)
-        # Central differences of one traced batch compile several times faster than second derivatives.
-        step = float(jnp.finfo(x.dtype).eps) ** (1 / 3)
-        x, y = (
-            x + step * jnp.array([[0], [1], [-1], [0], [0]]),
-            y + step * jnp.array([[0], [0], [0], [1], [-1]]),
-        )
-        landing = jnp.stack(lens.trace(x, y))
-        (a, b), (c, d) = (landing[:, 1::2] - landing[:, 2::2]) / (2 * step)
+        (beta_x, beta_y), ((a, b), (c, d)) = lens.differenced(x, y)
         magnification = 1 / (a * d - b * c)
         weight = jnp.tile(magnification, 2) / self.astrometric_error
         first, second = jnp.concatenate([d, -c]) * weight, jnp.concatenate([-b, a]) * weight
-        beta_x, beta_y = landing[:, 0]
         misses = first * jnp.tile(beta_x - beta_x[0], 2) + second * jnp.tile(beta_y - beta_y[0], 2)
         # Least squares for the two coordinates, by Gram-Schmidt.
         lean = first @ second / (first @ first)
@@ -93,9 +85,7 @@ class QuasarTerm(Term):
         source = jnp.stack([beta_x[0] + along - lean * across, beta_y[0] + across])
         days = self.days
         if self.pairs:
-            days = delay_days(
-                self.differences @ lens.fermat_potential(x, y, *source)[0], model.observed_ddt()
-            )
+            days = delay_days(self.differences @ lens.fermat_potential(x, y, *source), model.observed_ddt())
         return misses, source, magnification, days
 
     def residuals(self, model: Model, blocks: Blocks) -> Array:

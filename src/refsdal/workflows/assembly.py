@@ -18,7 +18,7 @@ from refsdal.light.pixels import Pixels
 from refsdal.light.profiles import Scales
 from refsdal.model.declaration import Model
 from refsdal.model.delays import Delays
-from refsdal.model.image_term import QUASAR, SKY, ImageTerm
+from refsdal.model.image_term import KNOT, QUASAR, SKY, ImageTerm
 from refsdal.model.posterior import Posterior
 from refsdal.model.quasar_term import QuasarTerm
 from refsdal.model.term import Term
@@ -138,13 +138,19 @@ def _amplitude_scales(frame: Frame, problem: Problem, start: Model, scales: Scal
             widths[name] = np.full(len(pivots), 3 * light[image.usable].max())
             continue
         distance = frame.distance_from(*problem.places[name.split(".light")[0]]).ravel() / image.grid.scale
+        if len(pivots) == 1:
+            window = np.exp(-0.5 * (distance / pivots) ** 2)
+            widths[name] = np.array([3 * np.average(light.ravel(), weights=window + 1e-300)])
+            continue
         rings = [np.argsort(np.abs(distance - pivot))[: int(4 + 6 * pivot)] for pivot in pivots]
         sharpening = np.hypot(1, frame.fwhm / FWHM_PER_SIGMA / pivots)
         seen = sharpening * np.array([np.percentile(light.flat[ring], 25) for ring in rings])
         # Beyond its core a galaxy fades at least as 1 / radius. What fades less is arcs.
         reach = np.maximum(pivots, 2 * frame.fwhm)
-        widths[name] = (1 + 9 / len(pivots) ** 2) * np.minimum.accumulate(seen * reach) / reach
+        widths[name] = np.minimum.accumulate(seen * reach) / reach
     if len(problem.points):
         cores = [frame.distance_from(*point) < 2 * frame.fwhm * image.grid.scale for point in problem.points]
         widths[QUASAR] = 30 * np.array([light[core].sum() + noise for core in cores])
+        if start.source.quasar and start.source.quasar.knot is not None:
+            widths[KNOT] = widths[QUASAR].mean(keepdims=True) / 100
     return widths

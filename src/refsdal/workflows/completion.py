@@ -60,6 +60,7 @@ def complete(model: Model, data: Mapping[str, Any]) -> Problem:
     if (quasar := model.source.quasar) is not None:
         found = {label: framing.quasar_position(label, at, images) for label, at in quasar.images.items()}
         model = replace_named(model, "source.quasar.images", found)
+        model = replace_named(model, "source.quasar.knot", framing.knot_position(quasar.knot))
     points = _points(model)
     guesses = guess_lens(points, images)
     places = _places(model, images)

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 from scipy import ndimage, optimize
 
+from refsdal.errors import InputError
 from refsdal.imaging.defects import mended
 from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
@@ -19,6 +20,7 @@ from refsdal.workflows.journal import Journal
 from refsdal.workflows.pilot import Descent, Pilot, along_rays
 
 COARSE_SIZE = 28
+_LEAST_POINT_SIGNAL = 50
 _MAIN_MASS = r"^lens\.(mass|shear)(?!.*\.(slope|r_s|r_eff|n|core|[ab][34])$)|^cosmology\.h0|^ddt_model"
 _MAIN_LIGHT = r"^lens\.light\.(?!.*twist)|^source\.quasar\.images|\.offset\."
 
@@ -64,11 +66,12 @@ def fit_light(pilot: Pilot, journal: Journal) -> Pilot:
         pilot = descent.end
         if descent.fall < 30:
             break
+    _check_point_signal(pilot)
     return with_mass_from_quasar(pilot.with_term("quasar", tied)) if tied else pilot
 
 
 @compiled
-def _residuals(term: Term, layout: Layout, blocks: Blocks) -> Array:
+def residuals_of(term: Term, layout: Layout, blocks: Blocks) -> Array:
     return term.residuals(layout.bind(blocks[SCALARS]), blocks)
 
 
@@ -89,7 +92,7 @@ def with_mass_from_quasar(pilot: Pilot) -> Pilot:
         return {SOURCE_OFFSET: np.zeros(2), SCALARS: filled}
 
     def residuals(values: np.ndarray) -> np.ndarray:
-        return np.r_[_residuals(term, layout, blocks(values)), values]
+        return np.r_[residuals_of(term, layout, blocks(values)), values]
 
     def jacobian(values: np.ndarray) -> np.ndarray:
         return np.r_[term.jacobian(layout, blocks(values), {SCALARS: free}).T, np.eye(len(free))]  # type: ignore[arg-type]
@@ -99,6 +102,18 @@ def with_mass_from_quasar(pilot: Pilot) -> Pilot:
         optimize.least_squares(residuals, start, jacobian, x_scale="jac", max_nfev=60) for start in starts
     ]
     return pilot.with_values(SCALARS, blocks(min(fits, key=lambda fit: fit.cost).x)[SCALARS])
+
+
+def _check_point_signal(pilot: Pilot) -> None:
+    for name, frame in pilot.problem.frames.items():
+        signal = np.linalg.norm(
+            (pilot.views[name]["parts"]["points"] / pilot.noise(name))[frame.image.usable]
+        )
+        if frame.image.psf is None and not signal > _LEAST_POINT_SIGNAL:
+            raise InputError(
+                f"data.{name}.psf: missing, and the quasar's images are too faint to give one (signal-to-noise"
+                f" ratio {signal:.0f}, where {_LEAST_POINT_SIGNAL} is needed); give a PSF from a star"
+            )
 
 
 def with_guess(pilot: Pilot, guess: Guess) -> Pilot:

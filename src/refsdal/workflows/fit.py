@@ -114,11 +114,8 @@ def _result(
     runs = variants.unwrapped([each.draws for each in chains])
     draws, parameters = variants.pooled(runs, weights)
     best = int(np.argmax(weights))
-    pilot, kept = modes[best].descent.end, chains[best].joined("x")
-    images = {
-        name: image_products(pilot, name, kept.reshape(-1, kept.shape[-1]), modes[best].history)
-        for name in pilot.problem.frames
-    }
+    pilot, kept = modes[best].descent.end, np.concatenate(chains[best].joined("x"))
+    images = {name: image_products(pilot, name, kept, modes[best].history) for name in pilot.problem.frames}
     curves = critical_curves(
         pilot.posterior.model_at(pilot.x).tracer(), 2.5 * pilot.problem.guesses[0].theta_e
     )
@@ -131,7 +128,12 @@ def _result(
         draws=draws,
         parameters=parameters,
         units={name: chains[0].units[name] for name in draws},
-        problems=(*checks.of_chains(parameters, totals), *checks.of_model(pilot, images)),
+        problems=(
+            *checks.of_chains(parameters, totals),
+            *checks.of_images(images, len(pilot.problem.points) > 0),
+            *checks.of_quasar(pilot, parameters, curves),
+            *checks.of_priors(pilot, kept),
+        ),
         log_evidence=evidences[best],
         images=images,
         critical_curves=[curve.curve for curve in curves],

@@ -20,6 +20,8 @@ from refsdal.lensing.geometry import Position
 from refsdal.model.declaration import Model, Pixel
 
 LARGEST_SIDE = 801
+_KNOT_SCATTER = 0.06  # arcsec
+_LARGEST_WIDTH_RATIO = 1.8  # between a first guess and the quasar's images
 _LARGEST_SHIFT = 3.0  # arcsec, between two images' coordinates
 
 
@@ -45,21 +47,30 @@ class Frame:
         wide = replace(wide, usable=wide.usable & ~find_bad_pixels(wide))
         cut = wide.crop(*wide.grid.reference, half)
         cut = replace(cut, usable=cut.usable & (np.hypot(*cut.grid.coordinates()) <= radius))
-        return cls(cut, radius, _point_width(cut, points), _sky_correlation(wide))
+        return cls(cut, radius, _point_width(name, cut, points), _sky_correlation(wide))
 
     def distance_from(self, x: float, y: float) -> np.ndarray:
         grid_x, grid_y = self.image.grid.coordinates()
         return np.hypot(grid_x - x, grid_y - y)
 
 
-def _point_width(image: Image, points: np.ndarray) -> float:
-    if image.psf is not None:
-        return image.psf.fwhm
-    values = mended(image)
-    near = np.zeros(values.shape, bool)
-    for x, y in points:
-        near |= np.hypot(*(np.array(image.grid.coordinates()).T - (x, y)).T) < max(0.3, 6 * image.grid.scale)
-    return point_width(image, np.where(near, values, np.minimum(values, np.median(values[near]))))
+def _point_width(name: str, image: Image, points: np.ndarray) -> float:
+    """The FWHM of the given PSF, which must be like that of the quasar's images, or else of those."""
+    if not len(points):
+        return image.psf.fwhm  # type: ignore[union-attr]
+    values, (x, y) = mended(image), image.grid.coordinates()
+    near = np.hypot(x[..., None] - points[:, 0], y[..., None] - points[:, 1]).min(-1) < max(
+        0.3, 6 * image.grid.scale
+    )
+    seen = point_width(
+        replace(image, psf=None), np.where(near, values, np.minimum(values, np.median(values[near])))
+    )
+    if image.psf is not None and image.psf.fwhm > _LARGEST_WIDTH_RATIO * max(seen, 1.2):
+        raise InputError(
+            f"data.{name}.psf: is {image.psf.fwhm:.1f} pixels wide, but the quasar's images are {seen:.1f}; give"
+            " psf_oversampling if its pixels are finer, or leave it out"
+        )
+    return seen if image.psf is None else image.psf.fwhm
 
 
 def _sky_correlation(image: Image) -> np.ndarray:
@@ -114,6 +125,10 @@ def quasar_position(label: str, place: Any, images: Mapping[str, Image]) -> Posi
         return place
     image = _image_of(name, place, images) if isinstance(place, Pixel) else next(iter(images.values()))
     return around(*nearest_peak(image, *sky_position(name, place, images)), max(2 * image.grid.scale, 0.04))
+
+
+def knot_position(place: Position | None) -> Position | None:
+    return around(*nominal(place), _KNOT_SCATTER) if place is not None and _is_rough(place) else place
 
 
 def nearest_peak(image: Image, x: float, y: float) -> tuple[float, float]:

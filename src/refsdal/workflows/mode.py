@@ -15,11 +15,12 @@ from refsdal.model.posterior import Posterior
 from refsdal.workflows import first_fit
 from refsdal.workflows.assembly import pixelated, size_limit
 from refsdal.workflows.journal import Journal
+from refsdal.workflows.knot_search import with_knot_placed
 from refsdal.workflows.pilot import Descent, Pilot
 from refsdal.workflows.psf_prior import correction_priors
 
 SAMPLED = r"^(?!.*\.first_psf\.)"  # The first PSF is frozen once its corrections are free.
-_FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist))"  # What is easily led astray waits for the source.
+_FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist|knot))"  # What is easily led astray waits for the source.
 _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
 _LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
 
@@ -41,7 +42,7 @@ class Search:
     history: list[tuple[str, Pilot]] = field(default_factory=list)
 
     def descend(self, pilot: Pilot, label: str) -> Descent:
-        descent = Descent.of(pilot, self.journal)
+        descent = Descent.of(pilot, self.journal, marginal=len(self.history) > 1)
         chi2 = ", ".join(f"{descent.end.chi2(name):.3f}" for name in pilot.problem.frames)
         self.say(f"{label}: chi2 {chi2}" if chi2 else label)
         return descent
@@ -97,8 +98,10 @@ class Search:
             tries.append(self.descend(self.descend(pilot, "first source").end, "first source"))
         descent = max(tries, key=lambda tried: tried.log_evidence)
         coarse = dict.fromkeys(_sizes(light), first_fit.COARSE_SIZE)
-        pilot = _without_neighbours(descent).freeing("")
-        return self.settle(regridded(pilot, coarse), "coarse source", 3).with_noise_updated()
+        pilot = _without_neighbours(descent)
+        if (placed := with_knot_placed(pilot)) is not pilot:
+            pilot = self.descend(placed.freeing("^$"), "knot").end
+        return self.settle(regridded(pilot.freeing(""), coarse), "coarse source", 3).with_noise_updated()
 
 
 def _is_settled(descent: Descent) -> bool:

@@ -142,20 +142,21 @@ class Descent:
     record: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, start: Pilot, journal: Journal, steps: int = 40) -> "Descent":
+    def of(cls, start: Pilot, journal: Journal, steps: int = 40, marginal: bool = False) -> "Descent":
+        """With `marginal`, the goal is the mode of the declared parameters with all else integrated out."""
         descent = cls(start)
-        object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps)))
+        object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps, marginal)))
         return descent
 
     @cached_property
     def linear(self) -> LinearModel:
         return LinearModel.about(self.start.target).tuned()
 
-    def _work(self, steps: int) -> dict[str, Any]:
-        target, fall = descend(self.linear, steps)
+    def _work(self, steps: int, marginal: bool) -> dict[str, Any]:
+        scalars = self.start.target.spans.get(SCALARS, slice(0))
+        target, fall = descend(self.linear, steps, self.linear.volume_gradient(scalars) if marginal else 0.0)
         record: dict[str, Any] = {"x": target.x, "fall": fall}
         record["log_evidence"] = self.linear.log_evidence(target.x[target.free])
-        scalars = target.spans.get(SCALARS, slice(0))
         record["scalar_factor"] = self.linear.factor[scalars, scalars]
         record["information"] = np.zeros(len(target.x))
         record["information"][target.free] = np.diag(self.linear.gram) / target.precision.diagonal()
