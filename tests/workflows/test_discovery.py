@@ -139,6 +139,12 @@ def test_knots_and_stars_are_no_quasar():
     assert discover(image).satellites == []
 
 
+def test_two_stars_that_flank_a_ring_are_no_double():
+    stars = 2000 * point(2.3 + 0.4j) + 1200 * point(-1.7 - 0.3j)
+    assert len(find_quasar_images(observe(galaxy(), stars))) == 2
+    assert find_quasar_images(observe(galaxy() + arcs(SOURCES["quad"]), stars)) == []
+
+
 def test_arcs_around_a_lens_that_does_not_show():
     found = discover(observe(np.roll(arcs(SOURCES["quad"]), (2, -2), (0, 1))))
     assert found.lens == (50, 50)

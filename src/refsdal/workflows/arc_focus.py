@@ -180,7 +180,7 @@ def _refine(
     size = np.quantile(np.abs(beta - center), 0.5, weights=flux, method="inverted_cdf")
     source = radius * np.array([center.real, center.imag, max(size, _BLUR)])
     theta_e = np.clip(radius * best.x[0], *bounds)
-    return ArcGuess(*map(float, [theta_e, *best.x[1:], *source, -best.fun]), arcs=arcs)  # type: ignore[misc]
+    return ArcGuess(*np.r_[theta_e, best.x[1:], source, -best.fun].tolist(), arcs=arcs)  # type: ignore[misc]
 
 
 def _alike(first: ArcGuess, second: ArcGuess) -> bool:

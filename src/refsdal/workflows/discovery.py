@@ -18,6 +18,7 @@ from refsdal.imaging.detection import (
 )
 from refsdal.imaging.image import Image
 from refsdal.imaging.peaks import point_light
+from refsdal.workflows.arc_focus import LEAST_SCORE
 from refsdal.workflows.arc_search import LIGHT_ERROR, search_arcs
 from refsdal.workflows.galaxy_light import galaxy_light
 from refsdal.workflows.quasar_search import LensedQuasar, search_quasar, without_points
@@ -43,13 +44,13 @@ class Discovery:
 def find_quasar_images(image: Image) -> list[Pixel]:
     """The pixels of a lensed quasar's images, brightest first; none if the source is a galaxy."""
     stamp, corner = _middle(image)
-    return [_pixel(at + corner) for at in _image_pixels(stamp, search_quasar(stamp))]
+    return [_pixel(at + corner) for at in _image_pixels(stamp, _quasar(stamp))]
 
 
 def discover(image: Image) -> Discovery:
     """Look around the grid's origin, which is by default the middle of the frame."""
     stamp, corner = _middle(image)
-    quasar = search_quasar(stamp)
+    quasar = _quasar(stamp)
     points = _image_pixels(stamp, quasar)
     if quasar is None:
         (lens, mass), center = _lens_of_arcs(stamp), 0j
@@ -88,6 +89,19 @@ def discover(image: Image) -> Discovery:
         residual=replace(stamp, pixels=(values - light) * stamp.usable),
         unrelated=find_neighbours(rest.pixels / np.hypot(sigma, spikes), protected),
     )
+
+
+def _quasar(stamp: Image) -> LensedQuasar | None:
+    """Two stars can flank a galaxy by chance: clear arcs well inside a pair give that away."""
+    quasar = search_quasar(stamp)
+    if quasar is None or quasar.galaxy is None or len(quasar.images) > 2:
+        return quasar
+    rest = without_points(stamp, np.array(quasar.images)[:, :2], 2 * quasar.images[0].fwhm)
+    with suppress(InputError):
+        arcs = search_arcs(replace(rest, grid=rest.grid.with_origin(*quasar.galaxy)))[0]
+        if arcs.score > 4 * LEAST_SCORE and arcs.theta_e < 0.7 * quasar.fit.mass[0]:
+            return None
+    return quasar
 
 
 def _lens_of_arcs(stamp: Image) -> tuple[Pixel, np.ndarray | None]:

@@ -15,7 +15,7 @@ def galaxy_light(image: Image, column: float, row: float) -> np.ndarray:
     The Gaussians absorb the PSF, and their ellipticity changes smoothly with their size.
     """
     rows, columns = np.indices(image.pixels.shape)
-    z = (columns - column) + 1j * (rows - row)
+    z = np.asarray((columns - column) + 1j * (rows - row))
     widths = np.geomspace(0.7, max(np.abs(z[image.usable]).max() / 1.2, 3), _GAUSSIANS)
     cells, mean = _polar_cells(z, image.usable)
     at, values = mean @ z.ravel(), mean @ image.pixels.ravel()

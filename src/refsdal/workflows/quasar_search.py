@@ -93,7 +93,8 @@ def _explanations(scene: _Scene, prior: float) -> Iterator[LensedQuasar]:
         for chosen in map(list, combinations(nearby[:_CANDIDATES], count)):
             if _look_alike(scene, chosen):
                 yield from _vetted(scene, chosen, prior)
-                if count == 3 and chosen[0].height > 2 * chosen[1].height:
+                wide = scene.image.psf is None or chosen[0].fwhm > 1.08 * scene.fwhm
+                if count == 3 and wide and chosen[0].height > 2 * chosen[1].height:
                     yield from _vetted(scene, [*_split(scene, chosen[0]), *chosen[1:]], prior - 5)
 
 
@@ -122,6 +123,9 @@ def _look_alike(scene: _Scene, chosen: list[PointSource]) -> bool:
     if not sharp or sharp[0].height < 0.3 * first.height or last.height < 0.003 * first.height:
         return False
     if len(chosen) > 2:
+        # Saturation widens the brightest images only.
+        if 2 * sum(p.fwhm > 1.4 * scene.fwhm and p.height < sharp[0].height for p in chosen) >= len(chosen):
+            return False
         # Without a PSF, the sharpest peak is a point by definition, so it takes a second to tell.
         return scene.image.psf is not None or sum(peak.fwhm < 1.3 * scene.fwhm for peak in chosen) > 1
     return max(first.fwhm, last.fwhm) < 1.3 * scene.fwhm or (
