@@ -19,9 +19,10 @@ from astropy.cosmology import FlatLambdaCDM
 
 REFSDAL = [sys.executable, "-c", "from refsdal.cli.main import main; main()"]
 H0, POSITION_ERROR, DELAY_ERROR = 70.0, 0.003, 0.5
-MODEL = """\
-lens = {{ z = {z_lens}, mass = {{ type = "sie", q = 1.0, center = {{ east = 0, north = 0 }} }} }}
-source.z = {z_source}
+Z_LENS, Z_SOURCE = 0.5, 2.0  # Other redshifts would each be compiled anew.
+MODEL = f"""\
+lens = {{ z = {Z_LENS}, mass = {{ type = "sie", q = 1.0, center = {{ east = 0, north = 0 }} }} }}
+source.z = {Z_SOURCE}
 """
 
 
@@ -40,13 +41,12 @@ def quad(theta_e, shear, source):
 
 def mock_config(seed):
     rng = np.random.default_rng(seed)
-    z_lens, z_source = round(rng.uniform(0.3, 0.7), 3), round(rng.uniform(1.5, 2.5), 3)
     theta_e, gamma = rng.uniform(0.9, 1.5), rng.uniform(0.1, 0.2)
     turns = np.exp(2j * np.pi * rng.uniform(size=2))
     images, fermat = quad(theta_e, gamma * turns[0], theta_e * gamma * rng.uniform(0.3, 0.6) * turns[1])
-    near, far = FlatLambdaCDM(H0, 0.3).comoving_distance([z_lens, z_source])
+    near, far = FlatLambdaCDM(H0, 0.3).comoving_distance([Z_LENS, Z_SOURCE])
     days = (near * far / (far - near) / constants.c).to_value("day") * units.arcsec.to("rad") ** 2 * fermat
-    lines = [MODEL.format(z_lens=z_lens, z_source=z_source), "[quasar.images]"]
+    lines = [MODEL, "[quasar.images]"]
     for label, image in zip("ABCD", images, strict=True):
         east, north = (
             f"{{ normal = [{value:.4f}, {POSITION_ERROR}] }}"
@@ -74,7 +74,7 @@ def kill_a_worker(batch, out):
             (worker,) = (child for child in psutil.Process(batch.pid).children(True) if child.pid == pid)
             worker.kill()
             return name, {path: path.stat().st_mtime_ns for path in step.parent.glob("step-*")}
-        time.sleep(0.01)
+        time.sleep(0.05)
     raise RuntimeError("the batch ended before any fit had taken a step")
 
 
@@ -95,7 +95,7 @@ def demonstrate(folder, lenses, *options):
                     redone |= {path} if path.stat().st_mtime_ns != written else set()
                 except FileNotFoundError:  # The journal goes when the fit ends.
                     continue
-            time.sleep(0.05)
+            time.sleep(0.2)
     table, before, middle = (out / "lenses.csv").read_bytes(), stamps(out), time.perf_counter()
     again = subprocess.run(command, check=False)
     return {

@@ -36,7 +36,7 @@ def test_zero_shear_has_its_true_gradient():
 
 
 def test_all_profiles_and_the_kinematics_share_one_einstein_radius():
-    """Isothermal spheres also obey theta_e = 4 pi (sigma / c)^2 D_ds / D_s, with <v_los^2> = 2 sigma^2 / 3."""
+    """Isothermal spheres obey theta_e = 4 pi (sigma / c)^2 D_ds / D_s, with <v_los^2> = 2 sigma^2 / 3."""
     same = {"theta_e": 1.3, **ROUND}
     spheres = [rd.SIE(**same), rd.PowerLaw(slope=2.0, **same), rd.PseudoIsothermal(core=0.0, **same)]
     others = [rd.PowerLaw(slope=1.6, **same), rd.PointMass(theta_e=1.3)]

@@ -17,7 +17,7 @@ def run(factor):
     events.clear()
     print(jax.jit(lambda x: factor * x)(1.0), "/jax/compilation_cache/cache_hits" in events)
 
-compilation.MOST_BYTES = 20_000
+compilation.MOST_BYTES = 8000
 run(3)
 (entry,), (stamp,) = folder.glob("*-cache"), folder.glob("*-atime")
 entry.write_bytes(entry.read_bytes()[:100])
@@ -26,7 +26,8 @@ run(3)
 run(3)
 for factor in range(4, 4 + 2 * compilation.MOST_BYTES // entry.stat().st_size):
     run(factor)
-print(0 < sum(path.stat().st_size for path in folder.glob("*-cache")) <= compilation.MOST_BYTES, entry.exists())
+size = sum(path.stat().st_size for path in folder.glob("*-cache"))
+print(0 < size <= compilation.MOST_BYTES, entry.exists())
 """
 
 

@@ -21,17 +21,19 @@ FIT_BYTES = 4 * 2**30
 # Dask always runs an HTTP server beside a scheduler. It gets no routes, and stays on the loopback address.
 _NO_DASHBOARD = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 _SETTINGS = {
+    "distributed.admin.system-monitor.interval": "10s",  # Watching an idle cluster takes time from the fits.
+    "distributed.admin.tick.interval": "500ms",
     "distributed.scheduler.allowed-failures": 0,  # The batch counts a lens's attempts itself.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
-    "distributed.worker.multiprocessing-method": "spawn",  # A forked copy of JAX can hang.
+    "distributed.worker.multiprocessing-method": "spawn",  # Forked, JAX can hang.
     "distributed.worker.profile.enabled": False,
 }
 
 
 @dataclass(frozen=True)
 class Workers:
-    """`cores` holds each worker's share by its name, where the batch decides that. `renew` replaces ended jobs."""
+    """`cores` is each worker's share by its name, if the batch decides that. `renew` replaces ended jobs."""
 
     client: Client
     cores: dict[int, list[int]] = field(default_factory=dict)

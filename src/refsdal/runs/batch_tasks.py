@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import redirect_stderr
 
+import dask
 from distributed import Future, KilledWorker, get_worker
 
 from refsdal.errors import InputError
@@ -27,6 +28,7 @@ def fit_lens(lens: BatchLens, cores: Mapping[int, list[int]]) -> BatchLens:
         _ONE_FIT,
         lens.log.open("a", buffering=1, encoding="utf-8", errors="replace") as log,
         redirect_stderr(log),
+        dask.config.set(scheduler=dask.get),  # else xarray writes its files under a lock on the scheduler
     ):
         print(f"Fitting {lens.config} in process {os.getpid()} of {get_worker().address}", file=log)
         try:
