@@ -63,6 +63,11 @@ def _apply(operator: WeightOperator, values: Array) -> Array:
     return operator(values)
 
 
+def apply_weight(operator: WeightOperator, values: np.ndarray) -> np.ndarray:
+    """Compiled, for NumPy callers."""
+    return np.asarray(_apply(operator, jnp.asarray(values)))
+
+
 class Convolution:
     """The dirty image of a whole image of apparent brightness, for NumPy callers."""
 
@@ -71,4 +76,4 @@ class Convolution:
         self._operator = WeightOperator.build(beam, ones, ones, ones > 0, dtype)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
-        return np.asarray(_apply(self._operator, jnp.asarray(image.ravel()))).reshape(image.shape)
+        return apply_weight(self._operator, image.ravel()).reshape(image.shape)

@@ -50,6 +50,7 @@ class VisibilityOptions(Section):
     phase_center: tuple[float, Annotated[float, pydantic.Field(ge=-90, le=90)]] | None = None
     noise: Literal["measured", "stored"] = "measured"
     max_noise: PositiveFloat | None = None
+    max_baseline: Annotated[float, pydantic.Field(ge=100)] | None = None
     flag: list[Flag] = pydantic.Field(default_factory=list)
     pixel_scale: PositiveFloat | None = None
     size: Annotated[int, pydantic.Field(ge=8, le=MAX_SIZE)] | None = None

@@ -14,7 +14,7 @@ from refsdal.radio.scatter import LENGTH_BINS
 from refsdal.radio.transform import ROUGH, dirty_and_beam
 
 PIXELS_PER_FRINGE = 3.0
-MIN_SIZE = 96
+MIN_SIZE = 64
 SEARCH_SIZE, SEARCH_FIELD = 1024, 8.0  # pixels; arcsec
 _SEARCH_THRESHOLD, _SEARCH_PIXELS_PER_FRINGE = 5.5, 2.0
 _FEWEST_ROWS = 1000  # with fewer, or under a quarter of all, the field is narrowed to admit longer baselines

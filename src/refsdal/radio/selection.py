@@ -23,6 +23,7 @@ class Selection:
     fields: list[int]
     flags: list[Flag]
     phase_center: tuple[float, float] | None
+    max_baseline: float | None = None
 
     def blocks(self) -> Iterator[Block]:
         """Blocks with their stored weights."""
@@ -33,6 +34,9 @@ class Selection:
             center = self.reader.fields[block.field].center
             if center and self.phase_center and center != self.phase_center:
                 block = rephase(block, center, self.phase_center)
+            if self.max_baseline:
+                length = np.hypot(block.wavelengths(0), block.wavelengths(1))
+                block = block.flagged(length[:, None] > self.max_baseline)
             yield block
 
     def _rows(self, block: Block, flag: Flag, pairs: tuple[list[int], list[int]] | None) -> np.ndarray:
@@ -105,4 +109,6 @@ def select(readers: Sequence[Reader], options: VisibilityOptions) -> list[Select
     if options.phase_center and len(centers) < len(fields):
         raise InputError("phase_center: the data state no phase centre to move from; use center instead")
     center = options.phase_center or next(iter(centers), None)
-    return [Selection(reader, numbers, options.flag, center) for reader, numbers in chosen]
+    return [
+        Selection(reader, numbers, options.flag, center, options.max_baseline) for reader, numbers in chosen
+    ]

@@ -53,7 +53,7 @@ class Visibilities:
         for path, scatter in zip(self.paths, found, strict=True):
             if not scatter.unflagged or not scatter.longest:
                 raise InputError(
-                    f"{path}: every cross-correlation is flagged; check its flags, and the key flag"
+                    f"{path}: every cross-correlation is flagged; check its flags, flag and max_baseline"
                 )
         return found
 

@@ -69,6 +69,37 @@ class ImageProducts:
 
 
 @dataclass(frozen=True)
+class RadioProducts:
+    """One data set of visibilities and its best model. Maps share `grid`, and are naturally weighted."""
+
+    grid: PixelGrid
+    mask: np.ndarray  # the pixels that hold a vertex of the source
+    dirty: np.ndarray  # Jy per beam
+    model: np.ndarray  # Jy per pixel, before the primary beam
+    residual: np.ndarray  # the dirty image of the data less the model, in Jy per beam
+    noise: float  # Jy per beam
+    beam: tuple[float, float, float]  # the major and minor FWHM in arcsec, and degrees east of north
+    coverage: np.ndarray  # a sample of (u, v) in wavelengths
+    count: int  # of complex samples
+    chi2: float  # over all of them
+    source_grid: PixelGrid
+    source: np.ndarray  # Jy per pixel of `grid`, and NaN where no ray falls
+
+    @property
+    def reduced_chi2(self) -> float:
+        return self.chi2 / (2 * self.count)
+
+    @property
+    def residual_rms(self) -> float:
+        return float(np.sqrt(np.mean(self.residual**2)))
+
+    @property
+    def residual_peak(self) -> float:
+        """In units of the noise."""
+        return float(np.abs(self.residual).max() / self.noise)
+
+
+@dataclass(frozen=True)
 class Variant:
     """One of the fits that a result combines."""
 
@@ -95,6 +126,7 @@ class Result:
     variants: tuple[Variant, ...]
     error_budget: dict[str, dict[str, float]]  # dotted name -> cause -> its part of the error, in quadrature
     sampler: dict[str, float] = field(default_factory=dict)  # gradients, acceptance, divergences, seconds
+    radio: dict[str, RadioProducts] = field(default_factory=dict)
 
     @property
     def converged(self) -> bool:
@@ -102,6 +134,8 @@ class Result:
 
     @property
     def reduced_chi2(self) -> float | None:
-        """The mean squared residual of all fitted pixels."""
+        """The mean squared residual of all fitted pixels, or of all visibilities."""
+        if radio := self.radio.values():
+            return sum(each.chi2 for each in radio) / sum(2 * each.count for each in radio)
         squares = [image.residual[image.fitted] ** 2 for image in self.images.values()]
         return float(np.concatenate(squares).mean()) if squares else None

@@ -1,0 +1,111 @@
+"""A first lens for visibilities: guessed from the CLEAN image, and chosen by the evidence at low resolution."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage, optimize
+
+from refsdal.errors import InputError
+from refsdal.inference.ascent import Peak, climb
+from refsdal.model.visibility_posterior import MarginalPosterior
+from refsdal.radio.reduction import Reduction
+from refsdal.workflows import simple_lens
+from refsdal.workflows.arc_focus import focus_arcs
+
+_PEAKS = 5
+_ROUNDS = ((6, 2), (2, 6))  # how many lenses climb, and for how many steps
+_CENTER_ERROR = 0.25  # Einstein radii, of the ring's centre
+
+
+def first_lens(coarse: MarginalPosterior, full: Reduction, given: complex | None) -> dict[str, np.ndarray]:
+    """The best SIE with shear for the one data set of `coarse`, whose tracer is not used.
+
+    It returns `mass` as `simple_lens` takes it, `center` as x + i y, the `strength`'s variable, and the `gain`
+    in ln E over no lens at all. `given` is the user's position of the lens.
+    """
+    peaks = _peaks(full)
+    center, radius = _ring(full, given)
+    center_error = radius * (_CENTER_ERROR if given is None else _CENTER_ERROR / 5)
+    means = np.r_[radius, np.zeros(4), center.real, center.imag]
+    widths = np.r_[0.3 * radius, 1.5 * simple_lens.SHAPE_SCATTER, center_error, center_error]
+
+    def tracer(u: np.ndarray, _: str, places: np.ndarray) -> np.ndarray:
+        lens = means + widths * u
+        return simple_lens.trace(lens[:5], places - complex(*lens[5:]))
+
+    posterior = replace(coarse, tracer=tracer)
+    guesses = np.array([means, *_guesses(full, peaks, center, radius, center_error)])
+    strength, unlensed = _best_strength(replace(coarse, tracer=lambda u, name, places: places))
+    points = np.column_stack([(guesses - means) / widths, np.full(len(guesses), strength)])
+    heights = posterior.log_density(points)
+    found = [Peak(point, 0.1 * np.eye(8), height) for point, height in zip(points, heights, strict=True)]
+    for count, steps in _ROUNDS:
+        found = [climb(posterior, peak, steps) for peak in _best_distinct(found, count)]
+    best = _best_distinct(found, 1)[0].center
+    lens = means + widths * best[:-1]
+    gain = posterior.log_evidence(best) - unlensed
+    return {"mass": lens[:5], "center": lens[5] + 1j * lens[6], "strength": best[-1], "gain": np.array(gain)}
+
+
+def _best_strength(unlensed: MarginalPosterior) -> tuple[float, float]:
+    best = optimize.minimize_scalar(
+        lambda u: -unlensed.log_evidence(np.array([u])), bounds=(-3, 4), options={"xatol": 0.01}
+    )
+    return best.x, -best.fun
+
+
+def _best_distinct(peaks: list[Peak], count: int) -> list[Peak]:
+    kept: list[Peak] = []
+    for peak in sorted(peaks, key=lambda peak: -peak.height):
+        if np.isfinite(peak.height) and all(np.linalg.norm(peak.center - o.center) > 0.2 for o in kept):
+            kept.append(peak)
+    return kept[:count]
+
+
+def _peaks(reduction: Reduction) -> np.ndarray:
+    """x + i y of the brightest separate peaks, brightest first."""
+    (x, y), light = reduction.grid.coordinates(), reduction.clean * reduction.mask
+    highest = (light == ndimage.maximum_filter(light, 3)) & (light > max(0.03 * light.max(), 0))
+    places, kept = (x + 1j * y)[highest][np.argsort(-light[highest])], list[complex]()
+    for place in places:
+        if len(kept) < _PEAKS and all(abs(place - other) > 0.15 * places.std() for other in kept):
+            kept.append(place)
+    return np.array(kept)
+
+
+def _ring(reduction: Reduction, given: complex | None) -> tuple[complex, float]:
+    """The circle nearest to the emission. Faint light counts almost as much as bright, for counter-images."""
+    x, y = reduction.grid.coordinates()
+    places, light = (x + 1j * y)[reduction.mask], reduction.clean[reduction.mask]
+    weights = np.sqrt((light - min(5 * reduction.noise, light.max() / 2)).clip(0))
+    if not weights.any():
+        raise InputError("mask: it holds no emission; check its position")
+    center = given
+    if center is None:
+        middle = np.average(places, weights=weights)
+        offsets, root = places - middle, np.sqrt(weights / weights.sum())
+        design = root[:, None] * np.column_stack([2 * offsets.real, 2 * offsets.imag, np.ones(len(root))])
+        # The ridge settles what two images leave open.
+        ridge = 0.2 * np.linalg.norm(root * offsets) * np.eye(2, 3)
+        shift = np.linalg.lstsq(np.r_[design, ridge], np.r_[root * np.abs(offsets) ** 2, 0, 0])[0]
+        center = middle + complex(*shift[:2])
+    return center, float(np.average(np.abs(places - center), weights=weights))
+
+
+def _guesses(
+    reduction: Reduction, peaks: np.ndarray, center: complex, radius: float, center_error: float
+) -> Iterator[np.ndarray]:
+    """Lenses that bring any few of the peaks together, and lenses that focus the arcs about the ring's centre."""
+    for count in (4, 3, 2):
+        for images in itertools.combinations(peaks, count):
+            fit = simple_lens.fit_points(np.array(images), center, center_error, 0.005 * radius)
+            if fit.mass[0] > 0:
+                yield np.r_[fit.mass, fit.center.real, fit.center.imag]
+    x, y = reduction.grid.coordinates()
+    with suppress(InputError):  # Compact images have no arcs.
+        span = 0.75 * radius, 1.3 * radius
+        for arc in focus_arcs(reduction.clean, reduction.noise, x - center.real, y - center.imag, span):
+            yield np.array([arc.theta_e, arc.e1, arc.e2, arc.gamma1, arc.gamma2, center.real, center.imag])
