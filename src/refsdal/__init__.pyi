@@ -46,6 +46,12 @@ from .model.declaration import Model as Model
 from .model.declaration import Pixel as Pixel
 from .model.declaration import Quasar as Quasar
 from .model.delays import Delays as Delays
+from .model.dispersions import Dispersions as Dispersions
+from .model.fluxes import Fluxes as Fluxes
+from .model.sheets import LineOfSight as LineOfSight
+from .model.starlight import Orbits as Orbits
+from .model.starlight import Starlight as Starlight
+from .model.stars import Stars as Stars
 from .radio.grid import RadioGrid as RadioGrid
 from .radio.observation import Observation as Observation
 from .radio.simulator import simulate_visibilities as simulate_visibilities

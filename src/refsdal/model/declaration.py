@@ -1,5 +1,6 @@
 """What a user declares: galaxies, a quasar, a cosmology and the treatment of each data set."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +15,12 @@ from refsdal.inference.tree import children, join, with_children
 from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.geometry import Position
 from refsdal.lensing.lens import Lens
-from refsdal.lensing.profiles import PowerLaw, Shear
+from refsdal.lensing.profiles import PowerLaw, Shear, Sheet
 from refsdal.light.pixels import Pixels
 from refsdal.light.profiles import MultiGaussian
+from refsdal.model import planes
+from refsdal.model.sheets import LineOfSight, sheet_factor
+from refsdal.model.starlight import Orbits, Starlight, as_orbits
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,8 @@ class Galaxy(Component):
     """A deflector, a source or both. `mass` and `light` each take one profile or a sequence; () is none.
 
     `position` is a rough place, from which the centres' default priors and starting values follow.
+    With `seen`, the centres are places on the sky, which are traced through nearer deflectors to the galaxy's
+    own plane. That is the default for a galaxy behind a deflector, unless a profile states its centre.
     """
 
     z: float | None = setting(None)
@@ -72,6 +78,7 @@ class Galaxy(Component):
     shear: Any = None
     light: Any = eqx.field(default=None, converter=_tuple_if_list)
     quasar: Quasar | None = None
+    seen: bool | None = setting(None)
 
     def parts(self, *kinds: str) -> dict[str, Any]:
         """The profiles in the named fields, by dotted name within the galaxy."""
@@ -121,6 +128,10 @@ class Model(Component):
     By default the lens is a power law with shear and multi-Gaussian light, and the source is pixelated. A
     further galaxy lies in the main lens's plane unless it has a redshift. `ddt_model` (Mpc) takes the place
     of the cosmology where there are delays but no redshifts.
+
+    `line_of_sight.kappa_ext` and `lambda_int` are mass sheets outside and inside the main lens. They change
+    no image: the profiles describe the lens with both divided out, and `cosmology.h0` is the true H0.
+    `anisotropy` and `starlight` serve the dispersions.
     """
 
     lens: Galaxy = eqx.field(default_factory=Galaxy)
@@ -129,10 +140,16 @@ class Model(Component):
     data: dict[str, Band] = eqx.field(default_factory=dict)
     cosmology: Cosmology | None = None
     ddt_model: Parameter = parameter(bounds=(1.0, 1e6), unit="Mpc")
+    line_of_sight: LineOfSight | None = None
+    lambda_int: Parameter = parameter(bounds=(0.0, math.inf))
+    anisotropy: Orbits | None = eqx.field(default=None, converter=as_orbits)
+    starlight: Starlight | None = None
 
     def __post_init__(self) -> None:
         self.lens = _with_defaults(self.lens, mass=PowerLaw(), shear=Shear(), light=MultiGaussian())
         self.source = _with_defaults(self.source, light=Pixels())
+        self.lens = planes.with_seen_default(self, self.lens)
+        self.galaxies = {name: planes.with_seen_default(self, held) for name, held in self.galaxies.items()}
 
     def __check_init__(self) -> None:
         for name, galaxy in self.named_galaxies():
@@ -147,8 +164,31 @@ class Model(Component):
                 f"source.z: the source (z = {self.source.z}) is not behind the lens (z = {self.lens.z});"
                 " check whether the redshifts are swapped"
             )
-        if self.cosmology is not None and not self.has_redshifts:
-            raise InputError("cosmology: distances need redshifts; give lens.z and source.z")
+        for name, held in ({"cosmology": self.cosmology} | self.sheets).items():
+            if held is not None and not self.has_redshifts:
+                raise InputError(f"{name}: distances need redshifts; give lens.z and source.z")
+        if isinstance(self.lambda_int, int | float) and self.lambda_int == 0:
+            raise InputError("lambda_int: give a positive number; 1 is no sheet")
+        for name, _, part in self.named_parts("mass"):
+            if isinstance(part, Sheet) and self.line_of_sight is not None:
+                raise InputError(
+                    f"line_of_sight.kappa_ext: would be applied twice, since {name} is a sheet; remove one"
+                )
+
+    @property
+    def sheets(self) -> dict[str, Parameter]:
+        """The mass sheets that are declared, by dotted name."""
+        kappa_ext = None if self.line_of_sight is None else self.line_of_sight.kappa_ext
+        both = {"line_of_sight.kappa_ext": kappa_ext, "lambda_int": self.lambda_int}
+        return {name: sheet for name, sheet in both.items() if sheet is not None}
+
+    def sheet_factor(self) -> Array | float:
+        return sheet_factor(self.sheets)
+
+    @property
+    def distances(self) -> Cosmology:
+        """The cosmology, or a usual one for ratios of distances."""
+        return self.cosmology or Cosmology(h0=70.0)
 
     @property
     def has_redshifts(self) -> bool:
@@ -175,19 +215,11 @@ class Model(Component):
 
     def tracer(self, galaxy: Galaxy | None = None) -> Lens:
         """The deflectors that lens a galaxy, by default the source."""
-        z = (galaxy or self.source).z
-        planes = [(held.z or self.lens.z, [part]) for _, held, part in self.named_parts("mass", "shear")]
-        if z == self.source.z and all(at == self.lens.z for at, _ in planes):
-            return Lens.single_plane([part for _, (part,) in planes])
-        assert z and self.lens.z and self.source.z
-        # Masses are stated for the main source, unless one lies at or behind it; then for the farthest.
-        behind = any(at >= self.source.z for at, _ in planes)  # type: ignore[operator]
-        reference = max(held.z or 0 for _, held in self.named_galaxies()) if behind else self.source.z
-        cosmology = self.cosmology or Cosmology(h0=70.0)
-        return Lens.multi_plane(planes, cosmology, z, z_lens=self.lens.z, z_reference=reference)  # type: ignore[arg-type]
+        return planes.deflectors(planes.in_own_planes(self), (galaxy or self.source).z)
 
     def observed_ddt(self) -> Array:
         """The distance, in Mpc, that turns the model's Fermat potentials into delays."""
         if self.cosmology is None:
             return self.ddt_model
-        return self.cosmology.time_delay_distance(self.lens.z, self.source.z)  # type: ignore[arg-type]
+        ddt = self.cosmology.time_delay_distance(self.lens.z, self.source.z)  # type: ignore[arg-type]
+        return ddt * self.sheet_factor() if self.sheets else ddt

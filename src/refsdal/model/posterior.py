@@ -56,7 +56,8 @@ class Posterior(eqx.Module):
                 place = np.concatenate(list(places.values()))
                 contiguous = (np.diff(place) == 1).all()
                 where = (slice(place[0], place[-1] + 1),) * 2 if contiguous else np.ix_(place, place)
-                total[where] += term.gram(self.layout, {name: blocks[name] for name in names}, index)
+                read = {name: blocks[name] for name in (*names, *term.borrowed_blocks)}
+                total[where] += term.gram(self.layout, read, index)
         return total
 
 

@@ -1,4 +1,4 @@
-"""The quasar's images must share one source, and arrive with the measured delays."""
+"""The quasar's images must share one source, and have the measured delays and flux ratios."""
 
 import math
 from dataclasses import replace
@@ -10,8 +10,10 @@ import numpy as np
 from jax import Array
 
 from refsdal.lensing.distances import delay_days
+from refsdal.model.covariance import log_determinant_of, whitening_of
 from refsdal.model.declaration import Model
 from refsdal.model.delays import Delays
+from refsdal.model.fluxes import Fluxes
 from refsdal.model.term import Blocks, Quantity, Term
 
 SOURCE_OFFSET = "quasar.source"
@@ -22,6 +24,23 @@ def image_positions(model: Model) -> tuple[Array, Array]:
     assert model.source.quasar is not None
     x, y = zip(*(place.xy for _, place in sorted(model.source.quasar.images.items())), strict=True)
     return jnp.stack(x), jnp.stack(y)
+
+
+class FluxRatios(eqx.Module):
+    """Logarithms of ratios with the first of the `labels`. `contrasts` makes them from every ln flux."""
+
+    labels: tuple[str, ...] = eqx.field(static=True)
+    contrasts: Array
+    measured: Array
+    whitening: Array
+
+    @classmethod
+    def build(cls, fluxes: Fluxes, labels: tuple[str, ...]) -> Self:
+        contrasts, measured, covariance = fluxes.ratios(labels)
+        return cls(fluxes.labels, jnp.asarray(contrasts), jnp.asarray(measured), whitening_of(covariance))
+
+    def predicted(self, magnifications: Array) -> Array:
+        return self.contrasts @ jnp.log(jnp.abs(magnifications))
 
 
 class QuasarTerm(Term):
@@ -37,25 +56,25 @@ class QuasarTerm(Term):
     days: Array
     whitening: Array
     astrometric_error: Array
+    ratios: FluxRatios | None = None
 
     @classmethod
-    def build(cls, model: Model, delays: Delays | None) -> Self:
+    def build(cls, model: Model, delays: Delays | None, fluxes: Fluxes | None = None) -> Self:
         assert model.source.quasar is not None
         labels = tuple(sorted(model.source.quasar.images))
         arrays = np.zeros((0, len(labels))), np.zeros(0), np.zeros((0, 0))
         if delays is not None:
-            arrays = (
-                delays.differences(labels),
-                delays.days,
-                np.linalg.inv(np.linalg.cholesky(delays.covariance)),
-            )
-        error = model.source.quasar.astrometric_error
-        return cls(labels, delays.pairs if delays else (), *map(jnp.asarray, (*arrays, error)))
+            arrays = delays.differences(labels), delays.days, whitening_of(delays.covariance)  # type: ignore[assignment]
+        error, ratios = model.source.quasar.astrometric_error, fluxes and FluxRatios.build(fluxes, labels)
+        return cls(labels, delays.pairs if delays else (), *map(jnp.asarray, (*arrays, error)), ratios)  # type: ignore[call-arg, arg-type]
 
     def loosened(self, factor: float) -> Self:
         """With all errors this many times larger."""
         return replace(
-            self, astrometric_error=self.astrometric_error * factor, whitening=self.whitening / factor
+            self,
+            astrometric_error=self.astrometric_error * factor,
+            whitening=self.whitening / factor,
+            ratios=self.ratios and replace(self.ratios, whitening=self.ratios.whitening / factor),
         )
 
     @property
@@ -65,7 +84,8 @@ class QuasarTerm(Term):
     @property
     def log_determinant(self) -> Array:
         astrometry = (2 * len(self.labels) - 2) * jnp.log(2 * math.pi * self.astrometric_error**2)
-        return astrometry + jnp.sum(jnp.log(2 * math.pi / jnp.diag(self.whitening) ** 2))
+        total = astrometry + log_determinant_of(self.whitening)
+        return total + log_determinant_of(self.ratios.whitening) if self.ratios else total
 
     def _solve(self, model: Model, blocks: Blocks) -> tuple[Array, Array, Array, Array]:
         """The images' misses over their error, the source position, the magnifications and the delays."""
@@ -89,8 +109,11 @@ class QuasarTerm(Term):
         return misses, source, magnification, days
 
     def residuals(self, model: Model, blocks: Blocks) -> Array:
-        misses, _, _, days = self._solve(model, blocks)
-        return jnp.concatenate([misses, self.whitening @ (days - self.days)])
+        misses, _, magnifications, days = self._solve(model, blocks)
+        parts = [misses, self.whitening @ (days - self.days)]
+        if ratios := self.ratios:
+            parts.append(ratios.whitening @ (ratios.predicted(magnifications) - ratios.measured))
+        return jnp.concatenate(parts)
 
     def derived(self, model: Model, blocks: Blocks) -> Quantity:
         _, source, magnifications, days = self._solve(model, blocks)
@@ -99,4 +122,9 @@ class QuasarTerm(Term):
             found[f"quasar.images.{label}.magnification", ""] = magnification
         for pair, delay in zip(self.pairs, days, strict=True):
             found[f"delays.{'-'.join(pair)}", "days"] = delay
+        if ratios := self.ratios:
+            for label, ratio in zip(
+                ratios.labels[1:], jnp.exp(ratios.predicted(magnifications)), strict=True
+            ):
+                found[f"fluxes.{label}.ratio", ""] = ratio
         return found

@@ -31,6 +31,11 @@ class Term(eqx.Module):
     def block_sizes(self) -> dict[str, int]:
         return {}
 
+    @property
+    def borrowed_blocks(self) -> tuple[str, ...]:
+        """Other terms' blocks that it reads. Those terms pin them, so its Hessian leaves them out."""
+        return ()
+
     @abstractmethod
     def residuals(self, model: Model, blocks: Blocks) -> Array:
         """Residuals that are independent unit Gaussians under the model."""

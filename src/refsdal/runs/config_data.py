@@ -136,6 +136,53 @@ def _load_delays(options: Table) -> Any:
     return Delays(options, covariance)
 
 
+def _dispersion_hints() -> Table:
+    from refsdal.model.dispersions import Dispersions
+
+    return typing.get_type_hints(Dispersions)
+
+
+def _check_dispersions(table: Table) -> Table:
+    from refsdal.runs.config_values import read_setting
+
+    remedies = {
+        "sigma": "give [km/s, error]",
+        "slit": "give [length, width]",
+        "seeing": "give its FWHM in arcsec",
+    }
+    for key in sorted({"sigma", "seeing"} - table.keys()):
+        raise InputError(f"has no {key}; {remedies[key]}")
+    hints = _dispersion_hints()
+    checked = {
+        key: read_setting(value, hints[key], key, remedies.get(key, "")) for key, value in table.items()
+    }
+    _load_dispersions(checked)
+    return checked
+
+
+def _load_dispersions(options: Table) -> Any:
+    from refsdal.model.dispersions import Dispersions
+
+    return Dispersions(**options)
+
+
+def _check_fluxes(table: Table) -> Table:
+    from refsdal.runs.config_values import read_setting
+
+    pair = tuple[float, float]
+    checked = {
+        key: read_setting(value, pair, f"fluxes.{key}", "give [flux, error]") for key, value in table.items()
+    }
+    _load_fluxes(checked)
+    return checked
+
+
+def _load_fluxes(options: Table) -> Any:
+    from refsdal.model.fluxes import Fluxes
+
+    return Fluxes(options)
+
+
 DATA_KINDS = {
     "image": DataKind(
         "data", _check_image, _load_image, lambda: ["image", *image_keywords()], marker="image"
@@ -144,4 +191,8 @@ DATA_KINDS = {
         "data", _check_visibilities, _load_visibilities, _visibility_keys, marker="visibilities"
     ),
     "delays": DataKind("delays", _check_delays, _load_delays, named=False),
+    "fluxes": DataKind("fluxes", _check_fluxes, _load_fluxes, named=False),
+    "kinematics": DataKind(
+        "kinematics", _check_dispersions, _load_dispersions, lambda: [*_dispersion_hints()]
+    ),
 }

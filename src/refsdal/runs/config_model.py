@@ -18,6 +18,7 @@ from refsdal.lensing.profiles import MASS_PROFILES, MassProfile, Shear
 from refsdal.light.pixels import Pixels
 from refsdal.light.profiles import LIGHT_PROFILES, LightProfile
 from refsdal.model.declaration import Model, Pixel
+from refsdal.model.stars import Stars
 from refsdal.runs import config_values as values
 from refsdal.runs.config_text import Inline
 
@@ -42,7 +43,7 @@ PARAMETER = float | Prior | Ref
 PLACE = Position | Pixel
 # Fields whose annotation is `Any`, by name.
 OPEN_FIELDS: dict[str, Any] = {
-    "mass": Profiles(MASS_PROFILES, MassProfile),
+    "mass": Profiles(MASS_PROFILES | {"stars": Stars}, MassProfile),
     "shear": Profiles({"shear": Shear}, Shear),
     "light": Profiles(LIGHT_PROFILES | {"pixels": Pixels}, LightProfile),
     "position": PLACE,

@@ -18,11 +18,14 @@ from refsdal.light.pixels import Pixels
 from refsdal.light.profiles import Scales
 from refsdal.model.declaration import Model
 from refsdal.model.delays import Delays
+from refsdal.model.dispersions import Dispersions
+from refsdal.model.fluxes import Fluxes
 from refsdal.model.image_term import KNOT, QUASAR, SKY, ImageTerm
 from refsdal.model.posterior import Posterior
 from refsdal.model.quasar_term import QuasarTerm
 from refsdal.model.term import Term
-from refsdal.workflows.completion import Problem, only_parameters
+from refsdal.workflows.completion import Problem
+from refsdal.workflows.declared_terms import declared_terms, model_layout
 from refsdal.workflows.framing import Frame
 from refsdal.workflows.guesses import starting_values
 
@@ -32,7 +35,7 @@ _LARGEST_DEFAULT_SIZE = 66
 def assemble(problem: Problem, largest_size: int = 0) -> Posterior:
     """`largest_size` makes room for pixelated sources of up to that many nodes across."""
     model = problem.model
-    layout = Layout.of(only_parameters(model))
+    layout = model_layout(problem)
     start = jax.jit(Layout.bind)(
         layout, layout.locate(starting_values(model, problem.places, problem.guesses[0]))
     )
@@ -40,14 +43,15 @@ def assemble(problem: Problem, largest_size: int = 0) -> Posterior:
     for name, frame in problem.frames.items():
         terms[f"data.{name}"] = _image_term(name, frame, problem, start, largest_size)
     if model.source.quasar is not None:
-        delays = next((item for item in problem.others.values() if isinstance(item, Delays)), None)
-        terms["quasar"] = QuasarTerm.build(model, delays)
+        terms["quasar"] = QuasarTerm.build(model, problem.only(Delays), problem.only(Fluxes))
+    terms |= declared_terms(problem, layout, terms)
     for name, item in problem.others.items():
         if isinstance(item, Term):
             terms[f"data.{name}"] = item
-        elif not isinstance(item, Delays):
+        elif not isinstance(item, Delays | Fluxes | Dispersions):
             raise InputError(
-                f"data.{name}: a {type(item).__name__} cannot be fitted; give an Image, Delays or a Term"
+                f"data.{name}: a {type(item).__name__} cannot be fitted; give an Image, Delays,"
+                " Fluxes, Dispersions or a Term"
             )
     return Posterior(layout, terms)
 
@@ -115,7 +119,8 @@ def _source_mask(frame: Frame, problem: Problem, x: np.ndarray, y: np.ndarray) -
         column, row = np.round(image.grid.to_pixel(x, y)).astype(int).clip(0, len(image.pixels) - 1)
         weights *= image.source_mask[row, column]
     for name, galaxy in problem.model.named_galaxies():
-        if galaxy.parts("mass") and pixelated(problem.model):
+        shines = problem.model.is_lensed(galaxy) and galaxy.parts("light")  # A hole would hide its own light.
+        if galaxy.parts("mass") and pixelated(problem.model) and not shines:
             x0, y0 = problem.places[name]
             usual = problem.guesses[0].theta_e * (0.25 if name == "lens" else 0.1)
             hole = min([usual, *(0.5 * np.hypot(*(problem.points - (x0, y0)).T))])

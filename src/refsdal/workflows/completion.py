@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,12 +18,18 @@ from refsdal.lensing.geometry import Centered, Position
 from refsdal.light.pixels import Pixels
 from refsdal.model.declaration import Band, Model
 from refsdal.model.delays import Delays
+from refsdal.model.fluxes import Fluxes
+from refsdal.model.stars import Stars
 from refsdal.workflows import framing
 from refsdal.workflows.framing import Frame, around, nominal
 from refsdal.workflows.guesses import Guess, guess_lens
+from refsdal.workflows.journal import Journal
+from refsdal.workflows.stellar_defaults import with_stellar_defaults
 
 _LIGHT_SCATTER = 0.1  # arcsec, of a galaxy's light about its rough position
 _MASS_SCATTER = 0.1  # arcsec, of the main lens's mass about its light
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +47,22 @@ class Problem:
         """The rough (x, y) of each quasar image, in the order of their labels."""
         return _points(self.model)
 
+    def only(self, kind: type[T]) -> T | None:
+        """The one data set of this kind, if there is one."""
+        return next((item for item in self.others.values() if isinstance(item, kind)), None)
+
 
 def _points(model: Model) -> np.ndarray:
     images = model.source.quasar.images if model.source.quasar else {}
     return np.reshape([nominal(place) for _, place in sorted(images.items())], (-1, 2))
 
 
-def complete(model: Model, data: Mapping[str, Any]) -> Problem:
+def complete(model: Model, data: Mapping[str, Any], journal: Journal | None = None) -> Problem:
+    """`journal` keeps the steps of the first fit that a `Stars` mass needs."""
     images = {name: item for name, item in data.items() if isinstance(item, Image)}
     others = {name: item for name, item in data.items() if name not in images}
     _check(model, data, images)
+    model = with_stellar_defaults(model, data, list(images), journal or Journal())
     if images:
         model = _with_quasar_found(model, next(iter(images.values())))
         origin = framing.lens_pixel(model, images)
@@ -87,11 +99,12 @@ def _check(model: Model, data: Mapping[str, Any], images: Mapping[str, Image]) -
             raise InputError(
                 f"data.{name}.psf: missing; give one, since only a quasar's images can replace it"
             )
-    delays = [item for item in data.values() if isinstance(item, Delays)]
-    if len(delays) > 1:
-        raise InputError("delays: given twice; put all pairs in one set")
-    for item in delays:
-        item.differences(sorted(quasar.images) if quasar else [])
+    for kind, check in ((Delays, Delays.differences), (Fluxes, Fluxes.ratios)):
+        sets: list[Any] = [item for item in data.values() if isinstance(item, kind)]
+        if len(sets) > 1:
+            raise InputError(f"{kind.__name__.lower()}: given twice; put them all in one set")
+        for item in sets:
+            check(item, sorted(quasar.images) if quasar else [])
 
 
 def _with_quasar_found(model: Model, image: Image) -> Model:
@@ -148,7 +161,8 @@ def _band(band: Band, frame: Frame, model: Model, moves: bool) -> Band:
 def _with_centres(model: Model, places: Mapping[str, tuple[float, float]], theta_e: float) -> Model:
     """A galaxy's first light profile finds its centre, and its other profiles follow.
 
-    The main lens's mass may stray from its light. Another galaxy with no light stays at its position.
+    The main lens's mass may stray from its light, but `Stars` may not. Another galaxy with no light stays at
+    its position.
     """
     for name, galaxy in model.named_galaxies():
         parts = {
@@ -158,10 +172,13 @@ def _with_centres(model: Model, places: Mapping[str, tuple[float, float]], theta
         for key, part in parts.items():
             strays = name == "lens" and key.startswith("mass") and not (leader or "").startswith("mass")
             centre: Position | Ref
-            if leader is not None:
+            if isinstance(part, Stars) and (first := next(iter(parts))).startswith("light"):
+                centre, strays = Ref(f"{name}.{first}.center"), False
+            elif leader is not None:
                 centre = Ref(f"{name}.{leader}.center", _MASS_SCATTER * strays)
             elif key.startswith("light"):
-                centre = around(x, y, theta_e if model.is_lensed(galaxy) else _LIGHT_SCATTER)
+                is_hidden = model.is_lensed(galaxy) and not galaxy.seen
+                centre = around(x, y, theta_e if is_hidden else _LIGHT_SCATTER)
             else:
                 centre = around(x, y, _MASS_SCATTER) if strays else Position(-x, y)
             if part.center is None:

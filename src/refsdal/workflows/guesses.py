@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from refsdal.imaging.image import Image
+from refsdal.inference.priors import Normal
 from refsdal.lensing.geometry import position_angle
 from refsdal.model.declaration import Model
+from refsdal.model.stars import Stars
 
 
 class Guess(NamedTuple):
@@ -58,13 +60,13 @@ def starting_values(
     main = [
         name
         for name, galaxy, part in model.named_parts("mass")
-        if galaxy is model.lens and hasattr(part, "e1")
+        if galaxy is model.lens and (hasattr(part, "e1") or isinstance(part, Stars))
     ]
-    for name, galaxy, _ in model.named_parts("mass", "shear", "light"):
+    for name, galaxy, part in model.named_parts("mass", "shear", "light"):
         wanted: dict[str, float]
         if ".light" in name and model.is_lensed(galaxy):
-            wanted = {"r_eff": guess.source_radius, "n": 1.5}
-            if galaxy is model.source:
+            wanted = {"r_eff": guess.source_radius * (1.0 if galaxy is model.source else 0.4), "n": 1.5}
+            if galaxy is model.source and not galaxy.seen:
                 wanted |= {"center.east": -guess.source_x, "center.north": guess.source_y}
         elif ".light" in name:
             wanted = {"r_eff": theta_e * (0.8 if galaxy is model.lens else 0.1), "n": 3.0}
@@ -79,7 +81,9 @@ def starting_values(
             wanted = _profile_start(theta_e, 1 / len(main)) | {"e1": guess.e1, "e2": guess.e2}
             wanted |= {"q": (1 - size) / (1 + size), "angle": float(position_angle(guess.e1, guess.e2))}  # type: ignore[arg-type]
         else:
-            wanted = _profile_start(0.1 * theta_e, 1.0) | {"q": 0.85}
+            wanted = _profile_start(0.1 * theta_e, 1.0) | {"q": 0.85, "mass_to_light": 0.02}
+            # A Gaussian prior on a neighbour's mass knows better than this guess.
+            wanted = {key: v for key, v in wanted.items() if not isinstance(getattr(part, key, None), Normal)}
         values |= {f"{name}.{key}": float(value) for key, value in wanted.items()}
     return values
 
@@ -91,5 +95,6 @@ def _profile_start(theta_e: float, share: float) -> dict[str, float]:
         "theta_e": share * theta_e,
         "kappa_eff": 0.28 * share,
         "kappa_0": share,
+        "mass_to_light": share,
         "kappa_s": 0.2 * share,
     }

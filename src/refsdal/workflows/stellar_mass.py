@@ -1,0 +1,53 @@
+"""The shape of a galaxy's stellar mass, from a first fit of its light."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from refsdal.inference.tree import replace_named
+from refsdal.lensing.profiles import SIE, PowerLaw
+from refsdal.model.declaration import Model
+from refsdal.model.reported import lens_centre
+from refsdal.model.stars import Stars
+from refsdal.progress import progress_bar
+from refsdal.workflows.assembly import assemble
+from refsdal.workflows.completion import complete
+from refsdal.workflows.first_fit import starting_pilot
+from refsdal.workflows.journal import Journal
+from refsdal.workflows.mode import Search
+from refsdal.workflows.pilot import Pilot
+from refsdal.workflows.stellar_defaults import unmeasured_stars
+
+
+def measure_stars(model: Model, data: Mapping[str, Any], band: str, journal: Journal) -> dict[str, Stars]:
+    """By dotted name. A power law stands in for the mass while the light is told apart from the arcs."""
+    plain, wanted = model, unmeasured_stars(model)
+    for owner, _ in wanted.values():
+        plain = replace_named(plain, f"{owner}.mass", PowerLaw() if owner == "lens" else SIE(q=1.0))
+    with progress_bar("Measuring the stars' light") as update:
+        problem = complete(plain, data)
+        search = Search(journal, lambda status: update(status=status))
+        pilot = search.find_mode(starting_pilot(problem, assemble(problem)))[0].end
+    fitted = pilot.posterior.model_at(pilot.x)
+    theta_e = float(_einstein_radius(fitted, problem.guesses[0].theta_e))
+    found = {}
+    for name, (owner, stars) in wanted.items():
+        rows = _gaussians(pilot, fitted, band, owner)
+        rows[:, 0] /= Stars(gaussians=rows).unit_mean_convergence(theta_e)
+        found[name] = replace(stars, gaussians=[[float(f"{value:.6g}") for value in row] for row in rows])  # type: ignore[arg-type]
+    return found
+
+
+@jax.jit
+def _einstein_radius(model: Model, scale: float) -> jax.Array:
+    return model.tracer().einstein_radius(lens_centre(model), scale)
+
+
+def _gaussians(pilot: Pilot, fitted: Model, band: str, owner: str) -> np.ndarray:
+    """Rows of peak, sigma, e1 and e2."""
+    term, ((key, light),) = pilot.term(band), fitted.galaxy(owner).parts("light").items()
+    peaks = term.amplitudes(pilot.posterior.split(pilot.x))[f"{owner}.{key}"]
+    return np.column_stack([peaks, light.pivots(term.scales_of(owner)), *light.ellipticities()])
