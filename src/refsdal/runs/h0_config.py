@@ -117,7 +117,7 @@ def _usual_column(table: Table, key: str, corrects: bool) -> str:
         raise InputError(f'{key}: {table.path} has no header; name its column, as in column = "col2"')
     if key == "ddt_model" and corrects and not table.find(*_COLUMNS[key]) and table.find(*_COLUMNS["ddt"]):
         raise InputError(
-            f"{TWICE} the column of {table.path.name} is the corrected ddt; give it as ddt, with no kappa_ext,"
+            f"{TWICE} the column of {table.path.name} is the corrected ddt; give it as ddt alone,"
             " or name the column if it is not corrected"
         )
     return table.require(*_COLUMNS[key])

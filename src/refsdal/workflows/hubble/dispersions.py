@@ -11,14 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.scipy.ndimage import map_coordinates
 
 from refsdal.errors import InputError
 from refsdal.lensing.kinematics import Anisotropy, Aperture, velocity_dispersion
 from refsdal.lensing.profiles import PowerLaw
 from refsdal.lensing.profiles.composite import sersic_b
 
+_POINTS = 99
 # A constant beta, or the Osipkov-Merritt radius over the half-light radius.
-GRIDS = {"beta": np.linspace(-1.0, 0.9, 48), "a_ani": np.geomspace(0.1, 5.0, 48)}
+GRIDS = {"beta": np.linspace(-1.0, 0.9, _POINTS), "a_ani": np.linspace(0.1, 5.0, _POINTS)}
 _DEGREE = 3
 
 
@@ -27,14 +29,15 @@ class DispersionTable(eqx.Module):
 
     measured: np.ndarray
     covariance: np.ndarray
-    anisotropy: np.ndarray  # the grid, beyond which the population is cut off
+    anisotropy: np.ndarray  # an even grid, beyond which the population is cut off
     log_j: np.ndarray  # (dispersions, grid)
     model_covariance: np.ndarray  # of ln j
     tilt: np.ndarray
     pivot: float = 0.0
 
     def log_likelihood(self, log_s: Array, anisotropy: Array, log_ddt_model: Array) -> Array:
-        log_j = jax.vmap(jnp.interp, (None, None, 0))(anisotropy, self.anisotropy, self.log_j)
+        cells = (anisotropy - self.anisotropy[0]) / (self.anisotropy[1] - self.anisotropy[0])
+        log_j = jax.vmap(lambda row: map_coordinates(row, [cells], 1, mode="nearest"))(self.log_j)
         predicted = jnp.exp(log_j + self.tilt[:, None] * (log_ddt_model - self.pivot) + log_s / 2)
         total = self.covariance + self.model_covariance * jnp.outer(self.measured, self.measured)
         misses = predicted - self.measured[:, None]
@@ -122,7 +125,7 @@ class FittedDispersions:
             raise InputError(f"population.{kind}: does not apply to this run; that needs a fit with {needs}")
         count = len(self.weights)
         drawn, ends = self.anisotropies[kind] if kind else (np.zeros(count), (0.0, 1.0))
-        grid = np.geomspace(*ends, 48) if kind == "a_ani" else np.linspace(*ends, 48)
+        grid = np.linspace(*ends, _POINTS)
 
         def powers(anisotropy: np.ndarray) -> np.ndarray:
             smooth = 1 / (1 + anisotropy) if kind == "a_ani" else anisotropy

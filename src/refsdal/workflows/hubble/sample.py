@@ -144,8 +144,8 @@ def _lengthening(
     state = emcee.State(start, first, random_state=np.random.RandomState(seed).get_state())
     with progress_bar("Sampling") as update:
         while (done := sampler.iteration) < _STEPS[1]:
-            update(status=f"{done} steps")
             state = sampler.run_mcmc(state, max(_STEPS[0], done // 2))
+            update(status=f"{sampler.iteration} steps")
             burnt = sampler.iteration // 5
             yield sampler.get_chain(discard=burnt, thin=4 * burnt // _KEPT).swapaxes(0, 1)
 
@@ -163,7 +163,7 @@ def _problems(parameters: Mapping[str, Estimate], h0: np.ndarray, universe: Univ
         yield problem.replace("Raise sampler.max_draws, or narrow", "Narrow")
     low, high = prior_range(universe.cosmology.h0)
     if np.mean(np.minimum(h0 - low, high - h0) < 0.02 * (high - low)) > 0.05:
-        yield "h0 lies against an end of its prior. Check the redshifts and the distances, or widen the prior."
+        yield "h0 lies against an end of its prior. Check the redshifts and distances, or widen it."
 
 
 def _notes(lenses: Mapping[str, SampleLens], population: Population) -> Iterator[str]:
