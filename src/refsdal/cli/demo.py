@@ -11,6 +11,7 @@ from refsdal.errors import InputError
 # Each case is a function of the output folder. It is imported only when it is run.
 CASES = {
     "imaging": "refsdal.cli.simulate:imaging_demo",
+    "vlbi": "refsdal.cli.simulate:vlbi_demo",
     "counts": "refsdal.runs.counts_demo:run_demo",
 }
 

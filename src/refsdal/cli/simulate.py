@@ -29,3 +29,11 @@ def imaging_demo(out: Path) -> None:
 
         result, truth = run_demo(out)
     announce(result, out, truth)
+
+
+def vlbi_demo(out: Path) -> None:
+    with resumable(out):
+        from refsdal.runs.radio_demo import run_demo
+
+        result, truth = run_demo(out)
+    announce(result, out, truth)

@@ -8,6 +8,7 @@ from refsdal.inference.diagnostics import MAX_R_HAT, MIN_ESS
 from refsdal.report import fit_images, posterior
 from refsdal.report.numbers import headline, interval, rounded
 from refsdal.report.page import embed, page_text, plain_text
+from refsdal.report.radio import radio_maps
 from refsdal.report.sky import lens_diagram
 from refsdal.workflows.draws import places
 from refsdal.workflows.result import Result
@@ -35,7 +36,7 @@ def _image_section(result: Result, name: str) -> dict[str, Any]:
 
 def _lens_picture(result: Result) -> str | None:
     """Where no image shows the critical curves, a diagram does."""
-    if result.images or not result.critical_curves:
+    if result.images or result.radio or not result.critical_curves:
         return None
     images, source = (places(result, prefix) for prefix in ("quasar.images.", "quasar.source"))
     return embed(lens_diagram(result.critical_curves, result.caustics, images, source))
@@ -52,6 +53,7 @@ def fit_report(result: Result, title: str, origin_text: str = "") -> str:
     with plain_text():
         pictures = {
             "images": {name: _image_section(result, name) for name in result.images},
+            "radio": {name: _embedded(radio_maps(result, each)) for name, each in result.radio.items()},
             "diagram": _lens_picture(result),
             "corner": embed(posterior.corner_plot({title: result}, plotted), 100) if plotted else None,
             "traces": {name: embed(posterior.trace(result, name)) for name in traced},

@@ -11,14 +11,21 @@ from astropy.wcs import WCS
 from refsdal.files.atomic import write_bytes
 from refsdal.imaging.grid import PixelGrid
 from refsdal.runs.folder import file_stems
-from refsdal.workflows.result import ImageProducts, Result
+from refsdal.workflows.result import ImageProducts, RadioProducts, Result
 
 
 def image_folders(result: Result) -> dict[str, str]:
     return {name: f"images/{stem}" for name, stem in file_stems(result.images).items()}
 
 
+def radio_folders(result: Result) -> dict[str, str]:
+    return {name: f"visibilities/{stem}" for name, stem in file_stems(result.radio).items()}
+
+
 def write_products(result: Result, folder: Path) -> None:
+    for name, place in radio_folders(result).items():
+        (folder / place).mkdir(parents=True, exist_ok=True)
+        _write_radio(result.radio[name], folder / place, fits.Header({"CONVERGE": result.converged}))
     for name, place in image_folders(result).items():
         (folder / place).mkdir(parents=True, exist_ok=True)
         _write_image(result.images[name], folder / place, fits.Header({"CONVERGE": result.converged}))
@@ -43,6 +50,20 @@ def _write_image(image: ImageProducts, folder: Path, cards: fits.Header) -> None
     header = _psf_grid(image).header() + cards
     header["OVERSAMP"] = psf.oversampling, "samples to a pixel; integrated over a pixel"
     _write_maps(folder / "psf.fits", {"psf": (psf.values, ""), "error": (psf.error, "")}, header)
+
+
+def _write_radio(radio: RadioProducts, folder: Path, cards: fits.Header) -> None:
+    major, minor, angle = radio.beam
+    beam = fits.Header({"BMAJ": major / 3600, "BMIN": minor / 3600, "BPA": angle, "NOISE": radio.noise})
+    maps = {
+        "model": (radio.model, "Jy/pixel"),
+        "dirty": (radio.dirty, "Jy/beam"),
+        "residual": (radio.residual, "Jy/beam"),
+        "mask": (radio.mask.astype(np.uint8), ""),
+    }
+    _write_maps(folder / "model.fits", maps, radio.grid.header() + beam + cards)
+    source = {"brightness": (radio.source / radio.grid.scale**2, "Jy/arcsec2")}
+    _write_maps(folder / "light_source.fits", source, radio.source_grid.header() + cards)
 
 
 def _psf_grid(image: ImageProducts) -> PixelGrid:

@@ -9,8 +9,10 @@ from refsdal.model.declaration import Pixel
 from refsdal.runs.config_values import public_name
 from refsdal.runs.folder import FORMAT
 from refsdal.runs.gate import Blind
-from refsdal.runs.products import image_folders
+from refsdal.runs.products import image_folders, radio_folders
 from refsdal.workflows.result import Result
+
+_RADIO_KEYS = ("count", "reduced_chi2", "noise", "residual_rms", "residual_peak")
 
 
 def json_text(table: Any) -> str:
@@ -41,6 +43,10 @@ def fit_summary(result: Result, blind: Blind) -> dict[str, Any]:
             name: {"reduced_chi2": result.images[name].reduced_chi2, "folder": folder}
             for name, folder in image_folders(result).items()
         },
+        "visibilities": {
+            name: {key: getattr(result.radio[name], key) for key in _RADIO_KEYS} | {"folder": folder}
+            for name, folder in radio_folders(result).items()
+        },
         "variants": [
             dataclasses.asdict(variant)
             | {
@@ -60,9 +66,9 @@ def _with_error(pair: tuple[float, float] | None) -> dict[str, float] | None:
 
 def origin(result: Result) -> dict[str, Any] | None:
     """Where east = north = 0 lies: on the sky, in the user's image, and in the first image's products."""
-    if not result.images:
+    if not (result.images or result.radio):
         return None
-    name, image = next(iter(result.images.items()))
+    name, image = [*result.images.items(), *result.radio.items()][0]
     header, place = image.grid.header(), result.model.lens.position
     return {
         "ra": image.grid.wcs and header["CRVAL1"],

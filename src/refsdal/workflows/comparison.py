@@ -107,15 +107,19 @@ def _measure(models: Model, x: Array, y: Array, points: Array) -> tuple[Array, .
 def _probes(result: Result, models: Model) -> dict[str, tuple[float, float]]:
     """The quasar's images, or else those of the source's brightest point."""
     sources = [image.sources["source"] for image in result.images.values() if "source" in image.sources]
-    if (quasar := places(result, "quasar.images.")) or not sources:
+    maps = [(one.grid, one.brightness) for one in sources]
+    maps += [(radio.source_grid, radio.source) for radio in result.radio.values()]
+    if (quasar := places(result, "quasar.images.")) or not maps:
         return quasar
-    brightest = sources[0].grid.to_sky(*peak_of(np.nan_to_num(sources[0].brightness)))
+    brightest = maps[0][0].to_sky(*peak_of(np.nan_to_num(maps[0][1])))
     images = find_images(jax.tree.map(np.median, models).tracer(), *brightest)
     return {label: (float(images.x[n]), float(images.y[n])) for label, n in listed_images(images).items()}
 
 
 def _origin(result: Result, reference: Result) -> np.ndarray:
     """The reference's origin in another fit's (x, y), from a pixel that both have fitted."""
+    if result.radio:  # Their positions count from one phase centre.
+        return np.subtract(reference.model.lens.position.xy, result.model.lens.position.xy)
     firsts = [
         image.grid.to_sky(*np.argwhere(image.fitted)[0][::-1])
         for fit in (result, reference)
