@@ -69,7 +69,7 @@ from .runs.h0 import hubble_constant as hubble_constant
 from .runs.h0_config import RunLens as RunLens
 from .runs.store import load as load
 from .runs.unblind import unblind as unblind
-from .workflows.hubble.dispersions import Dispersion as Dispersion
+from .workflows.hubble.dispersions import PowerLawKinematics as PowerLawKinematics
 from .workflows.hubble.lenses import Population as Population
 from .workflows.hubble.lenses import SampleLens as SampleLens
 from .workflows.hubble.lenses import ShiftedLogNormal as ShiftedLogNormal

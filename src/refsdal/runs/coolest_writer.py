@@ -13,6 +13,7 @@ from refsdal.errors import InputError
 from refsdal.imaging.grid import PixelGrid
 from refsdal.lensing.profiles import MassProfile
 from refsdal.model.declaration import Galaxy
+from refsdal.model.planes import in_own_planes
 from refsdal.runs.coolest_profiles import coolest_values
 from refsdal.runs.summary import origin
 from refsdal.workflows.draws import mass_draws, places
@@ -39,6 +40,10 @@ class CoolestWriter:
         count = min(_MOST_DRAWS, next(iter(result.draws.values())).size)
         if (drawn := mass_draws(result, count)) is None:
             raise InputError("its variants differ in their mass profiles; fit one alone, and export that")
+        if any(galaxy.seen for _, galaxy in drawn.named_galaxies()):
+            drawn = jax.device_get(jax.jit(jax.vmap(in_own_planes))(drawn))
+        if sheets := " and ".join(result.model.sheets):
+            self.notes.append(f"The profiles are those of the fit, with {sheets} divided out.")
         entities: list[Table] = []
         for name, galaxy in drawn.named_galaxies():
             label = name.removeprefix("galaxies.")

@@ -24,6 +24,7 @@ from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import tree_name
 from refsdal.runs.folder import output_folder
 from refsdal.runs.gate import SEALED, blind_of, release
+from refsdal.runs.measurements import write_dispersions
 from refsdal.runs.products import write_products
 from refsdal.runs.store import STORE, encoded, load, save
 from refsdal.runs.summary import fit_summary, json_text, origin_text
@@ -127,6 +128,7 @@ def fit_into(folder: Path, config: FitConfig, data: Mapping[str, Any]) -> Result
                 with suppress(OSError):  # A fit that failed before its first step has no claim on the folder.
                     empty.rmdir()
         save(result, folder)
+    write_dispersions(folder, data)
     if not (folder / SUMMARY).exists():
         _write_config(folder, config, result.model)
         write_products(result, folder)

@@ -4,20 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
-import pydantic
 
 from refsdal.errors import InputError
 from refsdal.files.tables import Table, read_table
 from refsdal.files.toml import read_toml
 from refsdal.inference.parameters import Parameter
 from refsdal.inference.priors import Normal
-from refsdal.lensing.kinematics import Aperture
+from refsdal.model.dispersions import Dispersions
+from refsdal.runs.config_data import DATA_KINDS
 from refsdal.runs.config_model import read_component, written_node
 from refsdal.runs.config_values import checked_table, naming, read_parameter, read_path, read_setting
-from refsdal.workflows.hubble.dispersions import Dispersion
+from refsdal.workflows.hubble.dispersions import PowerLawKinematics
 from refsdal.workflows.hubble.lenses import TWICE, SampleLens, ShiftedLogNormal
 from refsdal.workflows.hubble.sample import Universe
 
@@ -28,19 +28,17 @@ _COLUMNS = {
 }
 _SHARED = {"z_lens": float, "z_source": float}
 _PAIR = tuple[float, float]
-_DISPERSION = {"sigma": _PAIR, "theta_e": _PAIR, "slope": _PAIR, "r_eff": _PAIR, "seeing": float}
-_DISPERSION_OPTIONS = {"slit": _PAIR, "fibre": float, "moffat_beta": float, "n": float}
+_POWER_LAW = ("theta_e", "slope", "r_eff")
 
 
 @dataclass(frozen=True)
 class RunLens:
-    """A run folder as a lens of a sample, with what its fit lacks. `r_eff` (arcsec) serves `a_ani`."""
+    """A run folder as a lens of a sample, with what its fit lacks."""
 
     run: Path | str
     kappa_ext: Parameter = None
     z_lens: float | None = None
     z_source: float | None = None
-    r_eff: float | None = None
 
 
 def read_sample(path: Path) -> dict[str, Any]:
@@ -69,7 +67,7 @@ def _settings(table: Mapping[str, Any], hints: Mapping[str, Any], prefix: str) -
 
 def _lens(table: Any, name: str, root: Path) -> RunLens | SampleLens:
     is_run = "run" in checked_table(table, name)
-    hints = _SHARED | ({"r_eff": pydantic.PositiveFloat} if is_run else {"prior": str})
+    hints = _SHARED | ({} if is_run else {"prior": str})
     others = ["run", "kappa_ext"] if is_run else ["run", "kappa_ext", "lambda_int", "dispersion", *_COLUMNS]
     checked_table(table, name, [*hints, *others])
     given = dict.fromkeys(_SHARED) | _settings(table, hints, f"{name}.")
@@ -130,18 +128,14 @@ def _column(table: Table, name: str) -> np.ndarray:
     return values
 
 
-def _dispersion(table: Any, name: str) -> Dispersion:
-    hints = _DISPERSION | _DISPERSION_OPTIONS
-    given = _settings(checked_table(table, name, hints), hints, f"{name}.")
-    for key in _DISPERSION:
+def _dispersion(table: Any, name: str) -> PowerLawKinematics:
+    """The keys of a fit's [kinematics.NAME], and those of the model."""
+    kind, hints = DATA_KINDS["kinematics"], dict.fromkeys(_POWER_LAW, _PAIR) | {"n": float}
+    keys = [*hints, *get_type_hints(Dispersions)]
+    given = _settings(checked_table(table, name, keys), hints, f"{name}.")
+    for key in _POWER_LAW:
         if key not in given:
-            raise InputError(f"{name}.{key}: missing; add it")
-    if ("slit" in given) == ("fibre" in given):
-        raise InputError(f"{name}: give one of slit = [length, width] and fibre = diameter, in arcsec")
-    blur = {"seeing": given.pop("seeing"), "moffat_beta": given.pop("moffat_beta", None)}
-    with naming(name, hints):
-        if "slit" in given:
-            aperture = Aperture.slit(*given.pop("slit"), **blur)
-        else:
-            aperture = Aperture.fibre(given.pop("fibre"), **blur)
-        return Dispersion(aperture=aperture, **given)
+            raise InputError(f"{name}.{key}: missing; give [value, error]")
+    with naming(name, keys):
+        measured = kind.load(kind.check({key: value for key, value in table.items() if key not in hints}))
+        return PowerLawKinematics(measured, **given)

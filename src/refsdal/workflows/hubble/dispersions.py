@@ -4,7 +4,9 @@ Every model predicts sigma = j sqrt(s), where s = lambda_int (1 - kappa_ext) D_s
 on angles and on the anisotropy (Birrer et al. 2020).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import equinox as eqx
 import jax
@@ -14,9 +16,11 @@ from jax import Array
 from jax.scipy.ndimage import map_coordinates
 
 from refsdal.errors import InputError
-from refsdal.lensing.kinematics import Anisotropy, Aperture, velocity_dispersion
+from refsdal.inference.layout import Layout
+from refsdal.lensing.kinematics import Aperture, velocity_dispersion
 from refsdal.lensing.profiles import PowerLaw
-from refsdal.lensing.profiles.composite import sersic_b
+from refsdal.model.dispersions import Dispersions
+from refsdal.model.starlight import Orbits, Starlight
 
 _POINTS = 99
 # A constant beta, or the Osipkov-Merritt radius over the half-light radius.
@@ -45,30 +49,26 @@ class DispersionTable(eqx.Module):
 
 
 @dataclass(frozen=True)
-class Dispersion:
-    """A published dispersion, with the power law and the Sersic light that predict it.
+class PowerLawKinematics:
+    """Published dispersions, with the power law and the light that predict them.
 
-    `sigma` (km/s), `theta_e`, `slope` and `r_eff` (arcsec) are each (value, error).
+    `theta_e`, `slope` and `r_eff` are each (value, error). The light is a Hernquist sphere, or a Sersic `n`.
     """
 
-    sigma: tuple[float, float]
-    aperture: Aperture
+    measured: Dispersions
     theta_e: tuple[float, float]
     slope: tuple[float, float]
     r_eff: tuple[float, float]
-    n: float = 4.0
+    n: float | None = None
 
     def __post_init__(self) -> None:
-        for key in ("sigma", "theta_e", "slope", "r_eff"):
+        for key in ("theta_e", "slope", "r_eff"):
             pair = getattr(self, key)
             if np.shape(pair) != (2,) or not 0 <= pair[1] < pair[0] < np.inf:
                 raise InputError(f"{key}: is {pair}; give [value, error], with the error the smaller")
-        if not self.sigma[1]:
-            raise InputError("sigma: give an error above 0")
         if not 1 < self.slope[0] < 3:
             raise InputError(f"slope: is {self.slope[0]}; give a density slope between 1 and 3")
-        if not 0.5 <= self.n <= 8:
-            raise InputError(f"n: is {self.n}; give a Sersic index from 0.5 to 8")
+        Layout.of(Starlight(r_eff=self.r_eff[0], n=self.n))  # for its checks of their ranges
 
     def table(self, kind: str | None) -> DispersionTable:
         if kind is None:
@@ -77,29 +77,25 @@ class Dispersion:
             )
         values, errors = np.transpose([self.theta_e, self.slope, self.r_eff])
         # The grid, and then a small step in each of the three at its middle.
-        grid, middle = GRIDS[kind], len(GRIDS[kind]) // 2
-        steps = np.vstack([np.zeros((len(grid), 3)), 1e-3 * np.diag(errors)])
+        grid, middle, measured = GRIDS[kind], _POINTS // 2, self.measured
+        steps = np.vstack([np.zeros((_POINTS, 3)), 1e-3 * np.diag(errors)])
         where = np.append(grid, [grid[middle]] * 3)
-        log_j = np.asarray(_log_j(values + steps, where, self.n, self.aperture, kind))
-        variance = np.sum((1e3 * (log_j[-3:] - log_j[middle])) ** 2)
-        sigma, error = np.array(self.sigma, float)[:, None]
+        log_j = np.asarray(_log_j(values + steps, where, self.n, measured.apertures, kind))
+        shifts, tilt = 1e3 * (log_j[-3:] - log_j[middle]), np.zeros(len(measured.values))
         return DispersionTable(
-            sigma, np.diag(error**2), grid, log_j[None, :-3], np.full((1, 1), variance), np.zeros(1)
+            measured.values, measured.error_matrix, grid, log_j[:-3].T, shifts.T @ shifts, tilt
         )
 
 
-@jax.jit(static_argnums=4)
-def _log_j(models: Array, anisotropies: Array, n: float, aperture: Aperture, kind: str) -> Array:
+@partial(jax.jit, static_argnums=4)
+def _log_j(
+    models: Array, anisotropies: Array, n: float | None, apertures: Sequence[Aperture], kind: str
+) -> Array:
     def one(model: Array, anisotropy: Array) -> Array:
         theta_e, slope, r_eff = model
-        sigma = velocity_dispersion(
-            [PowerLaw(theta_e=theta_e, slope=slope, q=1.0)],
-            lambda radius: jnp.exp(-sersic_b(n) * (radius / r_eff) ** (1 / n)),
-            [aperture],
-            Anisotropy(beta=anisotropy) if kind == "beta" else Anisotropy(r_ani=anisotropy * r_eff),
-            1.0,
-        )
-        return jnp.log(sigma[0])
+        mass, light = PowerLaw(theta_e=theta_e, slope=slope, q=1.0), Starlight(r_eff=r_eff, n=n)
+        orbits = Orbits(**{kind: anisotropy}).at_size(r_eff)
+        return jnp.log(velocity_dispersion([mass], light.brightness, apertures, orbits, 1.0))
 
     return jax.vmap(one)(models, anisotropies)
 
@@ -121,8 +117,9 @@ class FittedDispersions:
     def table(self, kind: str | None) -> DispersionTable:
         """A regression on the anisotropy and the distance. With no `kind`, the fit's own anisotropy stays."""
         if kind is not None and kind not in self.anisotropies:
-            needs = "anisotropy.beta free" if kind == "beta" else "anisotropy.r_ani free, and r_eff here"
-            raise InputError(f"population.{kind}: does not apply to this run; that needs a fit with {needs}")
+            raise InputError(
+                f"population.{kind}: needs a run whose one anisotropy is a free {kind}; refit it"
+            )
         count = len(self.weights)
         drawn, ends = self.anisotropies[kind] if kind else (np.zeros(count), (0.0, 1.0))
         grid = np.linspace(*ends, _POINTS)

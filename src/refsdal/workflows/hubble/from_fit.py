@@ -49,7 +49,6 @@ def lens_of_fit(
     kappa_ext: Parameter = None,
     z_lens: float | None = None,
     z_source: float | None = None,
-    r_eff: float | None = None,
 ) -> SampleLens:
     """The lens holds what the images and delays say. Dispersions are divided out, to be applied afresh."""
     model, declared = result.model, dict(walk(result.model))
@@ -59,6 +58,8 @@ def lens_of_fit(
             raise InputError(f"{key}: is {given}, but the run was fitted with {own}; remove it")
     draws = {name: values.ravel() for name, values in result.draws.items()}
     timed = "ddt_model" in draws and any(name.startswith("delays.") for name in draws)
+    if measured is None and any(name.startswith("kinematics.") for name in draws):
+        raise InputError("the run's measured dispersions are missing; run its fit again, which restores them")
     if not timed and measured is None:
         raise InputError("the run measures no distance; fit it with [delays], and leave h0 free")
     own_priors = {key: declared[name] for key, name in _NAMES.items() if declared.get(name) is not None}
@@ -94,7 +95,7 @@ def lens_of_fit(
         return lens
     ddt_model = draws["ddt_model"] if timed else None
     log_ddt = None if ddt_model is None else np.log(ddt_model)
-    free = _anisotropies(declared, draws, r_eff)
+    free = _anisotropies(declared, draws)
     dispersions = FittedDispersions(sigma, covariance, log_j, weights, log_ddt, free)
     return replace(lens, ddt_model=ddt_model, dispersion=dispersions)
 
@@ -130,16 +131,14 @@ def _log_density(prior: Prior, values: np.ndarray) -> np.ndarray:
 
 
 def _anisotropies(
-    declared: dict[str, Any], draws: dict[str, np.ndarray], r_eff: float | None
+    declared: dict[str, Any], draws: dict[str, np.ndarray]
 ) -> dict[str, tuple[np.ndarray, tuple[float, float]]]:
     """The kind of anisotropy that the fit left free, if it is one that a population can describe."""
-    beta, r_ani = declared.get("anisotropy.beta"), declared.get("anisotropy.r_ani")
-    if isinstance(beta, Prior) and r_ani is None:
-        low, high = prior_range(beta)
-        return {"beta": (draws["anisotropy.beta"], (max(low, -2.0), min(high, 1.0)))}
-    if isinstance(r_ani, Prior) and not isinstance(beta, Prior) and r_eff:
-        low, high = prior_range(r_ani)
-        return {"a_ani": (draws["anisotropy.r_ani"] / r_eff, (max(low / r_eff, 0.01), high / r_eff))}
+    beta, a_ani, r_ani = (declared.get(f"anisotropy.{key}") for key in ("beta", "a_ani", "r_ani"))
+    if isinstance(beta, Prior) and a_ani is None and r_ani is None:
+        return {"beta": (draws["anisotropy.beta"], prior_range(beta.within(-2.0, 1.0)))}
+    if isinstance(a_ani, Prior) and not isinstance(beta, Prior):
+        return {"a_ani": (draws["anisotropy.a_ani"], prior_range(a_ani.within(0.0, np.inf)))}
     return {}
 
 
@@ -151,9 +150,8 @@ def _problems(result: Result, weights: np.ndarray, timed: bool) -> tuple[str, ..
             " and with a wide lambda_int if it has dispersions."
         )
     cosmology = result.model.cosmology
-    name, prior = ("h0_model", cosmology.h0) if cosmology else ("ddt_model", result.model.ddt_model)
-    if timed:
-        u = prior.to_normal(result.draws.get("h0", result.draws[name]) if cosmology else result.draws[name])
-        if np.mean(np.abs(u) > 2.2) > 0.03:
-            problems.append("the run's distance lies against an end of its prior. Fit it with a wider one.")
+    name = ("h0" if "h0" in result.draws else "h0_model") if cosmology else "ddt_model"
+    prior = cosmology.h0 if cosmology else result.model.ddt_model
+    if timed and np.mean(np.abs(prior.to_normal(result.draws[name])) > 2.2) > 0.03:
+        problems.append("the run's distance lies against an end of its prior. Fit it with a wider one.")
     return tuple(problems)

@@ -13,7 +13,7 @@ from refsdal.errors import InputError
 from refsdal.inference.parameters import Component, Parameter, parameter
 from refsdal.inference.priors import Prior
 from refsdal.workflows.hubble.density import effective_size, normal_points
-from refsdal.workflows.hubble.dispersions import Dispersion, FittedDispersions
+from refsdal.workflows.hubble.dispersions import FittedDispersions, PowerLawKinematics
 
 # The power of the distance that turns a posterior under each prior into one under a flat prior.
 INTERIM_PRIORS = {"uniform": 0, "log_uniform": 1, "uniform_h0": 2}
@@ -96,7 +96,7 @@ class SampleLens:
     prior: str = "uniform"
     kappa_ext: Parameter = None
     lambda_int: Parameter = None
-    dispersion: Dispersion | FittedDispersions | None = None
+    dispersion: PowerLawKinematics | FittedDispersions | None = None
     problems: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
