@@ -19,6 +19,7 @@ from lenstronomy.Cosmo.cosmo_interp import CosmoInterp
 from scipy.special import softmax
 
 import refsdal as rd
+from refsdal.report.numbers import interval
 from refsdal.runs.h0_config import read_sample
 from refsdal.runs.hierarc import hierarc_keywords
 from refsdal.runs.summary import json_text
@@ -44,9 +45,7 @@ def main() -> None:
     result = rd.hubble_constant(out=options.out, **sample)
     print(f"refsdal: {time.process_time() - began:.0f} s of CPU, converged: {result.converged}")
     for name, found in result.parameters.items():
-        print(
-            f"  {name:32} {found.median:.3f} +{found.upper - found.median:.3f} -{found.median - found.lower:.3f}"
-        )
+        print(f"  {name:32}", *interval(found))
 
     exported = [hierarc_keywords(lens, name, "a_ani") for name, lens in sample["lenses"].items()]
     theirs = LensSampleLikelihood(
