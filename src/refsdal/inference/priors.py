@@ -144,10 +144,10 @@ class Empirical(Prior):
         return cls(np.interp(np.asarray(ndtr(_NORMAL_NODES)), cumulative, values[order]))
 
     def from_normal(self, u: ArrayLike) -> Array:
-        return jnp.interp(u, _NORMAL_NODES, self.quantiles)
+        return jnp.interp(u, jnp.array(_NORMAL_NODES, float), self.quantiles)
 
     def to_normal(self, value: ArrayLike) -> Array:
-        return jnp.interp(value, self.quantiles, _NORMAL_NODES)
+        return jnp.interp(value, self.quantiles, jnp.array(_NORMAL_NODES, float))
 
     def within(self, lower: float, upper: float) -> Self:
         Uniform(self.quantiles[0], self.quantiles[-1]).within(lower, upper)
