@@ -71,7 +71,7 @@ def lenses(tmp_path):
 
 def test_the_table_keeps_text_as_text_and_units_apart(lenses):
     text = table_text(lenses)
-    assert text.startswith('\ufeff"lens","status","ddt_model [Mpc]"') and '\n"\'=1+1;=2",' in text
+    assert text.startswith('\ufeff"lens","status","cause","ddt_model [Mpc]"') and '\n"\'=1+1;=2",' in text
     rows = list(csv.DictReader(text[1:].splitlines()))
     assert [row["ddt_model.upper [Mpc]"] for row in rows] == ["2400.0", "3600.0", "", "6000.0", "", ""]
     assert rows[2]["ddt_model [blind: over the median]"] == "1.0"

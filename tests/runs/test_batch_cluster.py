@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import signal
 import socket
 import sys
 
@@ -13,6 +14,7 @@ from distributed import LocalCluster
 
 import refsdal as rd
 from refsdal.cli.main import main
+from refsdal.runs import batch_slurm  # noqa: F401  # It brings Dask's SLURM settings.
 from refsdal.runs.batch_cluster import core_shares, local_workers
 
 CONFIG = """
@@ -176,6 +178,10 @@ def test_slurm_jobs_hold_one_worker_and_a_key_and_are_replaced(project, slurm, t
     job = (tmp_path / "job.sh").read_text()
     assert "#SBATCH -p lenses" in job and "--cpus-per-task=4" in job and "--mem=8G" in job
     assert " tls://127.0.0.1:" in job and "--tls-key" in job and "--nworkers" not in job
+
+
+def test_ctrl_c_still_interrupts_once_slurm_support_is_loaded():
+    assert signal.getsignal(signal.SIGINT) in (signal.default_int_handler, signal.SIG_IGN)
 
 
 def test_a_job_that_slurm_refuses_is_bad_input(project, slurm):

@@ -44,13 +44,13 @@ def table_text(lenses: Sequence[BatchLens]) -> str:
     shown = [column for group in columns(lenses) for column in group]
     titles = [column.title(suffix) for column in shown for suffix in _PARTS.values()]
     rows: list[list] = [
-        ["lens", "status", *titles, "reduced_chi2", "log_evidence", "log_evidence.error", "folder", "cause"]
+        ["lens", "status", "cause", *titles, "reduced_chi2", "log_evidence", "log_evidence.error", "folder"]
     ]
     for lens in lenses:
         found, evidence = parameters(lens), lens.summary.get("log_evidence") or {}
         numbers = [found.get(column, {}).get(part) for column in shown for part in _PARTS]
         numbers += [lens.summary.get("reduced_chi2"), evidence.get("value"), evidence.get("error")]
-        rows.append([lens.name, lens.status, *numbers, lens.folder.name, lens.cause])
+        rows.append([lens.name, lens.status, lens.cause, *numbers, lens.folder.name])
     # All text is quoted, so that no cell splits where a spreadsheet takes semicolons for separators.
     csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
     return "\ufeff" + text.getvalue()

@@ -76,7 +76,9 @@ def _outcomes(
     if scheduler:
         cluster = batch_cluster.scheduler_workers(scheduler)
     elif slurm and workers:
-        cluster = batch_cluster.slurm_workers(min(workers, len(waiting)), waiting[0].log.parent)
+        from refsdal.runs.batch_slurm import slurm_workers
+
+        cluster = slurm_workers(min(workers, len(waiting)), waiting[0].log.parent)
     else:
         cluster = batch_cluster.local_workers(len(waiting), workers)
     with cluster as held, progress_bar("Fitting", len(waiting)) as update:

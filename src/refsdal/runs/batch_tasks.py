@@ -1,12 +1,14 @@
 """Lenses handed to workers one at a time, and handed out again when a worker dies."""
 
+import itertools
 import os
 import threading
 import time
 import traceback
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import redirect_stderr
+from contextlib import redirect_stderr, suppress
+from typing import TextIO
 
 import dask
 from distributed import Future, KilledWorker, get_worker
@@ -18,6 +20,12 @@ from refsdal.runs.batch_lenses import BatchLens
 
 ATTEMPTS = 3
 _ONE_FIT = threading.Lock()  # Another scheduler's workers may have several threads.
+_FITS_BETWEEN_CLEARINGS = 10
+_fit_numbers = itertools.count(1)
+
+
+def _log_of(lens: BatchLens) -> TextIO:
+    return lens.log.open("a", buffering=1, encoding="utf-8", errors="replace")
 
 
 def fit_lens(lens: BatchLens, cores: Mapping[int, list[int]]) -> BatchLens:
@@ -26,7 +34,7 @@ def fit_lens(lens: BatchLens, cores: Mapping[int, list[int]]) -> BatchLens:
         os.sched_setaffinity(0, cores[get_worker().name])
     with (
         _ONE_FIT,
-        lens.log.open("a", buffering=1, encoding="utf-8", errors="replace") as log,
+        _log_of(lens) as log,
         redirect_stderr(log),
         dask.config.set(scheduler=dask.get),  # else xarray writes its files under a lock on the scheduler
     ):
@@ -34,6 +42,10 @@ def fit_lens(lens: BatchLens, cores: Mapping[int, list[int]]) -> BatchLens:
         try:
             from refsdal.runs.fit import fit_config
 
+            if next(_fit_numbers) % _FITS_BETWEEN_CLEARINGS == 0:
+                import jax
+
+                jax.clear_caches()  # else a worker holds the code of every shape that it has met
             fit_config(lens.config, lens.folder)
         except Exception as error:
             traceback.print_exc()
@@ -73,5 +85,7 @@ def fit_lenses(lenses: Iterable[BatchLens], workers: Workers) -> Iterator[BatchL
                     f"its worker died {deaths[lens.name]} times, perhaps out of memory; "
                     "run again with fewer --workers, or fit it alone to see why"
                 )
-            except Exception as error:
+            except Exception as error:  # of Dask, or of the worker's own log
+                with suppress(OSError), _log_of(lens) as log:
+                    traceback.print_exc(file=log)
                 yield lens.stopped_by(error)
