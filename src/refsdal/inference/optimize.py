@@ -9,7 +9,7 @@ from refsdal.inference.linear import LinearModel
 from refsdal.inference.target import Target
 
 
-def descend(linear: LinearModel, steps: int = 30, tilt: np.ndarray | float = 0.0) -> tuple[Target, float]:
+def descend(linear: LinearModel, steps: int, tilt: np.ndarray | float = 0.0) -> tuple[Target, float]:
     """Move the target's x downhill, and say by how much its energy fell.
 
     This is L-BFGS in the coordinates that the linear model whitens. It sets out along the Gauss-Newton step,
@@ -34,7 +34,9 @@ def descend(linear: LinearModel, steps: int = 30, tilt: np.ndarray | float = 0.0
 
     def stop_when_level(intermediate_result: optimize.OptimizeResult) -> None:
         levels.append(intermediate_result.fun)
-        if len(levels) > 3 and levels[-4] - levels[-1] < max(0.05, -0.002 * levels[-1]):
+        # Early gains say little about a long valley, so only a large fall may stop soon.
+        window = 3 if levels[-1] < -100 else 10
+        if len(levels) > window and levels[-1 - window] - levels[-1] < max(0.1, -0.002 * levels[-1]):
             raise StopIteration
 
     levels: list[float] = []

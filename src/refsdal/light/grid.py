@@ -1,7 +1,9 @@
 """A pixelated source's grid: it follows the rays, and its nodes crowd where the light is.
 
-Source positions are first taken relative to the rays' own weighted centre and spread, so that the prior
-prefers no source size. A radial stretch r (1 + r^2 / core^2)^(-3/8) then gives the place among the nodes.
+Source positions are first taken to the rays' own frame: the affine map that best returns them to where a pilot
+fit put them. So the prior prefers no size and no shape of the source, and does not hold the lens at the pilot's
+along the degeneracies that stretch a source. A radial stretch r (1 + r^2 / core^2)^(-3/8) then gives the place
+among the nodes.
 """
 
 import math
@@ -27,7 +29,7 @@ def _squeeze(radius_squared: Array, core: Array) -> Array:
 class SourceGrid(eqx.Module):
     """The coefficients fill a square of side `stride`. Grids of every smaller size share its compiled code."""
 
-    weights: Array  # of each ray, in the centre and spread
+    projector: Array  # from the rays' positions to their frame's origin and two axes
     core: Array
     zoom: Array
     stride: int = eqx.field(static=True)
@@ -35,27 +37,35 @@ class SourceGrid(eqx.Module):
     @classmethod
     def blank(cls, rays: int, largest_size: int) -> Self:
         stride = 4 * math.ceil((largest_size + 2 * MARGIN + 2) / 4)
-        return cls(jnp.full(rays, 1 / rays, float), jnp.ones(()), jnp.ones(()), stride)
+        return cls(
+            jnp.asarray(np.random.default_rng(0).normal(size=(3, rays)) / rays**0.5),
+            jnp.ones(()),
+            jnp.ones(()),
+            stride,
+        )
 
     def around(self, x: np.ndarray, y: np.ndarray, light: np.ndarray, seen: np.ndarray, size: int) -> Self:
         """`size` nodes across the `seen` rays, which land at (x, y) and carry this light."""
         weights = np.where(seen, light.clip(0), 0) ** 1.5
         weights /= weights.sum()
-        radius = np.hypot(x - weights @ x, y - weights @ y)
-        radius /= np.sqrt(weights @ radius**2)
+        offsets = np.stack([x - weights @ x, y - weights @ y])
+        offsets /= np.sqrt(weights @ (offsets**2).sum(0))
+        design, radius = np.r_[[np.ones_like(x)], offsets], np.hypot(*offsets)
+        projector = np.linalg.solve(design * weights @ design.T, design * weights)
         core = 1.5 * np.quantile(radius, 0.5, weights=weights, method="inverted_cdf")
         reach = np.quantile(radius[seen], 0.995)
         zoom = (size - 1) / 2 / (reach * float(_squeeze(jnp.asarray(reach**2), core)))
-        return replace(self, weights=jnp.asarray(weights), core=jnp.asarray(core), zoom=jnp.asarray(zoom))
+        return replace(self, projector=jnp.asarray(projector), core=jnp.asarray(core), zoom=jnp.asarray(zoom))
 
-    def frame(self, x: Array, y: Array) -> tuple[Array, Array, Array]:
-        """The centre and the spread of the rays."""
-        x0, y0 = self.weights @ x, self.weights @ y
-        return x0, y0, jnp.sqrt(self.weights @ ((x - x0) ** 2 + (y - y0) ** 2))
+    def frame(self, x: Array, y: Array) -> Array:
+        """The (x, y) of the origin and of each axis, as rows."""
+        return jnp.matmul(self.projector, jnp.stack([x, y], axis=1), precision="highest")
 
-    def stencil(self, x: Array, y: Array, frame: tuple[Array, Array, Array]) -> tuple[Array, tuple, tuple]:
+    def stencil(self, x: Array, y: Array, frame: Array) -> tuple[Array, tuple, tuple]:
         """For each point, the first of its 4 x 4 nodes, and their weights down and across."""
-        u, v = (x - frame[0]) / frame[2], (y - frame[1]) / frame[2]
+        (x0, y0), (a, c), (b, d) = frame
+        (a, b, c, d), x, y = jnp.stack([a, b, c, d]) / (a * d - b * c), x - x0, y - y0
+        u, v = d * x - b * y, a * y - c * x
         gain = self.zoom * _squeeze(u**2 + v**2, self.core)
         row, column = (jnp.clip(w * gain + self.stride // 2, 1, self.stride - 3) for w in (v, u))
         top, left = jnp.floor(row), jnp.floor(column)

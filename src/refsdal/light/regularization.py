@@ -11,6 +11,7 @@ from refsdal.inference.field import Field
 from refsdal.light.grid import MARGIN
 
 _BANDS = 6
+_SMOOTHING = 2.5  # nodes; a sharper map of the pilot would echo its noise and its errors
 _FAINTEST = 0.003  # of the peak
 _DECAY = 11.0  # e-folds across the grid, by which light fades where no data hold it up
 
@@ -54,7 +55,9 @@ def source_prior(
     if regularization == "curvature":
         root = laplacian
     elif regularization == "brightness":
-        smooth = np.abs(ndimage.gaussian_filter(coefficients.reshape(stride, stride), 1.5)).ravel()[active]
+        smooth = np.abs(ndimage.gaussian_filter(coefficients.reshape(stride, stride), _SMOOTHING)).ravel()[
+            active
+        ]
         level = smooth / smooth.max() + _FAINTEST
         decay = _DECAY**2 / len(active) * sparse.eye_array(len(active))
         root = sparse.diags_array(1 / level) @ (laplacian + decay)

@@ -95,7 +95,7 @@ class ImageTerm(Term):
         return self.grids[name].stencil(x, y, self.grids[name].frame(x, y))
 
     def light(
-        self, model: Model, blocks: Blocks, name: str, x: Array, y: Array, frame: tuple | None = None
+        self, model: Model, blocks: Blocks, name: str, x: Array, y: Array, frame: Array | None = None
     ) -> Array:
         """A galaxy's light per pixel at points of its own plane, which are the rays unless a frame is given."""
         total, amplitudes = jnp.zeros_like(x), self.amplitudes(blocks)
@@ -103,7 +103,7 @@ class ImageTerm(Term):
             if isinstance(part, Pixels):
                 grid = self.grids[name]
                 total += grid.brightness(
-                    blocks[self.block(name)], grid.stencil(x, y, frame or grid.frame(x, y))
+                    blocks[self.block(name)], grid.stencil(x, y, grid.frame(x, y) if frame is None else frame)
                 )
             else:
                 scales = self.scales_of(name)
@@ -176,7 +176,7 @@ class ImageTerm(Term):
         """A lensed galaxy's light as a function of the offset from its centre, and that centre."""
         galaxy = model.galaxy(name)
         frame = self.grids[name].frame(*self.landing(model, galaxy)) if name in self.grids else None
-        x0, y0 = frame[:2] if frame else next(iter(galaxy.parts("light").values())).center.xy
+        x0, y0 = frame[0] if frame is not None else next(iter(galaxy.parts("light").values())).center.xy
         return lambda x, y: self.light(model, blocks, name, x + x0, y + y0, frame), x0, y0
 
     def derived(self, model: Model, blocks: Blocks) -> Quantity:

@@ -40,7 +40,7 @@ class Shortfall:
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """A polynomial for each source in its strength's variable, plus a plane across the posterior `peak`.
+    """A polynomial in each of the sources' variables, plus a plane across the posterior `peak`.
 
     `scatter` is the rms by which the measured shortfalls leave it.
     """

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from refsdal.inference.compiling import compiled
 from refsdal.inference.layout import Layout
 from refsdal.inference.threads import in_parallel
-from refsdal.light.delaunay import gradient_precision
+from refsdal.light.delaunay import envelope, gradient_precision
 from refsdal.model.visibility_source import IterativeSource, MeshSource, SourceFit
 
 STRENGTH_WIDTH = 5.0  # of the Gaussian prior on ln(strength), about the weight of one pixel
@@ -47,7 +47,8 @@ _trace = compiled(_traced, static_argnums=2)
 
 @dataclass(frozen=True, eq=False)
 class MarginalPosterior:
-    """A point u holds standard normal variables: the lens's, then one for the strength of each source.
+    """A point u holds standard normal variables: the lens's, each source's width if the sources are
+    `concentrated`, and each source's strength.
 
     `weights` holds the middle of each strength's prior, in (Jy per pixel)^-2. `correction` is added to ln E.
     """
@@ -55,23 +56,34 @@ class MarginalPosterior:
     tracer: Tracer
     sources: Mapping[str, MeshSource]
     weights: Mapping[str, float]
+    concentrated: bool = False
     correction: Callable[[np.ndarray], float] = lambda u: 0.0
 
     @property
     def exact(self) -> bool:
         return not any(isinstance(source, IterativeSource) for source in self.sources.values())
 
-    def strengths(self, u: np.ndarray) -> dict[str, np.ndarray]:
-        """For one point, or for rows of them."""
-        logs = STRENGTH_WIDTH * u[..., -len(self.sources) :].T
-        return {name: self.weights[name] * np.exp(log) for name, log in zip(self.sources, logs, strict=True)}
+    @property
+    def source_variables(self) -> int:
+        return len(self.sources) * (1 + self.concentrated)
+
+    def strength(self, u: np.ndarray, name: str) -> float:
+        return self.weights[name] * np.exp(STRENGTH_WIDTH * u[self._place(name)])
+
+    def width(self, u: np.ndarray, name: str) -> float:
+        """Of the envelope. Its logarithm has a standard normal prior."""
+        return np.exp(u[self._place(name) - len(self.sources)])
+
+    def _place(self, name: str) -> int:
+        return list(self.sources).index(name) - len(self.sources)
 
     def rays(self, u: np.ndarray, name: str) -> np.ndarray:
-        return self.tracer(u[: -len(self.sources)], name, self.sources[name].places)
+        return self.tracer(u[: -self.source_variables], name, self.sources[name].places)
 
     def prior(self, u: np.ndarray, name: str) -> sparse.csc_array:
         rays = self.rays(u, name)
-        return float(self.strengths(u)[name]) * gradient_precision(rays.real, rays.imag)
+        scales = envelope(rays, self.sources[name].shares, self.width(u, name)) if self.concentrated else None
+        return self.strength(u, name) * gradient_precision(rays.real, rays.imag, scales)
 
     def fit(self, u: np.ndarray, name: str, anchor: bool = False) -> SourceFit:
         return self.sources[name].fit(self.prior(u, name), anchor)
@@ -97,7 +109,7 @@ class MarginalPosterior:
         return -sum(each.chi2_constant + each.log_det_noise for each in totals) / 2
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        """ln (E x prior) for rows of points, less `log_constant`. Dense factors use the cores by themselves."""
+        """ln (E x prior) for rows of points, less `log_constant`. A dense factor has its own threads."""
         found = list(map(self.log_evidence, points)) if self.exact else in_parallel(self.log_evidence, points)
         return np.array(found) - np.sum(points**2 + np.log(2 * np.pi), axis=1) / 2
 

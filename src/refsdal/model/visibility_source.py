@@ -29,12 +29,17 @@ class SourceFit(NamedTuple):
 
 
 class MeshSource(ABC):
-    """`places` holds x + i y of the masked pixels, in arcsec from the phase centre."""
+    """`places` holds x + i y of the masked pixels, in arcsec from the phase centre.
+
+    `shares` follow the square of the CLEAN image, and say only where to centre the prior's envelope.
+    """
 
     def __init__(self, reduction: Reduction) -> None:
         x, y = reduction.grid.coordinates()
         self.reduction, self.places = reduction, (x + 1j * y)[reduction.mask]
         self.data = (reduction.primary_beam * reduction.dirty_sum)[reduction.mask]
+        squares = reduction.clean[reduction.mask].clip(0) ** 2 + 1e-6 * reduction.noise**2
+        self.shares = squares / squares.sum()
 
     @staticmethod
     def of(reduction: Reduction) -> "MeshSource":

@@ -26,7 +26,7 @@ def of_chains(parameters: Mapping[str, Estimate], totals: Mapping[str, float]) -
         worst = parameters[slow[0]]
         yield (
             f"The chains miss R-hat <= {MAX_R_HAT} or ESS >= {MIN_ESS} for {len(slow)} of the parameters; {slow[0]}"
-            f" has R-hat {worst.r_hat:.3f} and ESS {worst.ess:.0f}. Raise sampler.max_draws, or narrow its prior."
+            f" has R-hat {worst.r_hat:.4f} and ESS {worst.ess:.0f}. Raise sampler.max_draws, or narrow its prior."
         )
     if totals["divergences"] > 0.05 * totals["trajectories"]:
         yield (

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from refsdal.inference.diagnostics import MIN_ESS
 from refsdal.lensing.curves import critical_curves
 from refsdal.model.declaration import Model
 from refsdal.progress import progress_bar
-from refsdal.radio.visibilities import Visibilities
 from refsdal.workflows import checks, variants
 from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import Problem, complete
@@ -21,7 +20,6 @@ from refsdal.workflows.journal import Journal
 from refsdal.workflows.mode import Search
 from refsdal.workflows.pilot import Descent, Pilot
 from refsdal.workflows.products import image_products
-from refsdal.workflows.radio_fit import fit_visibilities
 from refsdal.workflows.result import Result, Variant
 from refsdal.workflows.sampling import Chains
 from refsdal.workflows.settings import FitSettings
@@ -44,17 +42,23 @@ def fit_model(
 ) -> Result:
     """Finished steps are kept in the folder `journal`, from which a second call resumes."""
     settings, steps, began = settings or FitSettings(), Journal(journal), time.perf_counter()
-    if any(isinstance(item, Visibilities) for item in data.values()):
-        return fit_visibilities(model, data, settings, steps)
+    modes = find_modes(model, data, settings, steps)
+    searching = time.perf_counter() - began
+    result = sample_modes(modes, settings, steps)
+    return replace(result, sampler=result.sampler | {"seconds_to_mode": searching})
+
+
+def find_modes(model: Model, data: Mapping[str, Any], settings: FitSettings, journal: Journal) -> list[Mode]:
     declared = variants.declared_variants(model, settings.variants)
     problems = [(labels, complete(variant, data)) for labels, variant in declared]
     spread = not any(name.endswith(".size") for name in settings.variants)
-    modes = [mode for family, each in enumerate(problems) for mode in _modes(family, *each, spread, steps)]
-    weights = _weights(modes, settings.variant_weights)
-    found = time.perf_counter()
-    chains = _sample(modes, weights, settings, steps)
-    timing = {"seconds_to_mode": found - began, "seconds_sampling": time.perf_counter() - found}
-    return _result(modes, weights, chains, timing)
+    return [mode for family, each in enumerate(problems) for mode in _modes(family, *each, spread, journal)]
+
+
+def sample_modes(modes: Sequence[Mode], settings: FitSettings, journal: Journal) -> Result:
+    weights, began = _weights(modes, settings.variant_weights), time.perf_counter()
+    chains = _sample(modes, weights, settings, journal)
+    return _result(modes, weights, chains, {"seconds_sampling": time.perf_counter() - began})
 
 
 def _modes(

@@ -55,7 +55,7 @@ class Frame:
 
 
 def _point_width(name: str, image: Image, points: np.ndarray) -> float:
-    """The FWHM of the given PSF, which must be like that of the quasar's images, or else of those."""
+    """The FWHM of the given PSF, which must be like that of the quasar's images; or theirs, if sharper."""
     if not len(points):
         return image.psf.fwhm  # type: ignore[union-attr]
     values, (x, y) = mended(image), image.grid.coordinates()
@@ -70,7 +70,7 @@ def _point_width(name: str, image: Image, points: np.ndarray) -> float:
             f"data.{name}.psf: is {image.psf.fwhm:.1f} pixels wide, but the quasar's images are {seen:.1f}; give"
             " psf_oversampling if its pixels are finer, or leave it out"
         )
-    return seen if image.psf is None else image.psf.fwhm
+    return seen if image.psf is None or seen < 0.85 * image.psf.fwhm else image.psf.fwhm
 
 
 def _sky_correlation(image: Image) -> np.ndarray:

@@ -8,9 +8,10 @@ likelihood. They are zero for a model that fits to the noise.
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage
 
 _OUTLIER = 4.5  # sigma
+_ROUNDS = 150
 
 
 def excess_variance(
@@ -29,16 +30,24 @@ def excess_variance(
     freedom = 1 - ndimage.gaussian_filter(spread, 1.0).clip(0, 0.97)
     squares, known, free, basis = residual[usable] ** 2, variance[usable], freedom[usable], shapes[:, usable]
 
-    def cost(log_factors: np.ndarray) -> tuple[float, np.ndarray]:
-        total = known + np.exp(log_factors) @ basis
-        ratio = squares / total
-        # Outliers count as if on a Student distribution's tail, so that a few do not set the factors.
-        tail = np.maximum(ratio / _OUTLIER**2, 1)
-        value = np.sum(ratio / tail + _OUTLIER**2 * np.log(tail) + free * np.log(total))
-        return value, np.exp(log_factors) * (basis @ ((free - ratio / tail) / total))
+    def trimmed(total: np.ndarray) -> np.ndarray:
+        """Outliers count as if on a Student distribution's tail, so that a few do not set the factors."""
+        return np.minimum(squares / total, _OUTLIER**2)
 
-    best = optimize.minimize(cost, np.zeros(4), jac=True, method="L-BFGS-B", bounds=[(-10, 20)] * 4)
-    needed = cost(np.full(4, -10.0))[0] - best.fun > 9  # a likelihood ratio of three sigma
-    excess = np.tensordot(np.exp(best.x) * needed, shapes, 1)
+    def cost(total: np.ndarray) -> float:
+        return np.sum(
+            trimmed(total)
+            + _OUTLIER**2 * np.log(np.maximum(squares / total / _OUTLIER**2, 1))
+            + free * np.log(total)
+        )
+
+    factors = np.ones(len(basis))
+    for _ in range(
+        _ROUNDS
+    ):  # Each factor is scaled by the squared residuals that it sees over those expected.
+        total = known + factors @ basis
+        factors *= basis @ (trimmed(total) / total) / (basis @ (free / total) + 1e-300)
+    needed = cost(known) - cost(known + factors @ basis) > 9  # a likelihood ratio of three sigma
+    excess = np.tensordot(factors * needed, shapes, 1)
     outliers = np.where(usable & (residual**2 > _OUTLIER**2 * (variance + excess)), residual**2, 0)
     return excess + ndimage.maximum_filter(outliers, 3) / _OUTLIER**2 + outliers

@@ -105,7 +105,9 @@ class Pilot:
 
     def with_noise(self, name: str, sigma: np.ndarray, excess: np.ndarray) -> Self:
         frame = self.problem.frames[name]
-        whitener = Whitener.build(sigma, frame.image.usable, frame.correlation, excess)
+        # The model's errors are taken to correlate as the noise does, since the same resampling smoothed both.
+        total = np.sqrt(sigma**2 + excess / frame.correlation[REACH, REACH])
+        whitener = Whitener.build(total, frame.image.usable, frame.correlation)
         term = replace(
             self.term(name), whitener=whitener, count=jax.numpy.asarray(float(frame.image.usable.sum()))
         )
@@ -142,7 +144,7 @@ class Descent:
     record: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, start: Pilot, journal: Journal, steps: int = 40, marginal: bool = False) -> "Descent":
+    def of(cls, start: Pilot, journal: Journal, steps: int = 100, marginal: bool = False) -> "Descent":
         """With `marginal`, the goal is the mode of the declared parameters with all else integrated out."""
         descent = cls(start)
         object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps, marginal)))
