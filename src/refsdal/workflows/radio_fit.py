@@ -37,24 +37,27 @@ class Ladder:
         self.reductions, self.journal, self.levels = reductions, journal, radio_problem.ladder(reductions)
         self.weights = {name: reduction.noise**-2 for name, reduction in reductions.items()}
         self.source = cache(lambda name, stride: MeshSource.of(tapered(reductions[name], stride)))
-        self.first_lens = cache(self._first_lens)
+        self._search = cache(self._first_lens)
 
-    def _first_lens(self, given: complex | None) -> dict[str, np.ndarray]:
+    def _first_lens(self, given: complex | None, concentrated: bool) -> dict[str, np.ndarray]:
         name, stride = next(iter(self.levels[0].items()))
-        coarse = MarginalPosterior(
-            lambda u, _, places: places, {name: self.source(name, stride)}, self.weights
-        )
+        sources = {name: self.source(name, stride)}
+        coarse = MarginalPosterior(lambda u, _, places: places, sources, self.weights, concentrated)
         return self.journal.step(lambda: first_lens(coarse, self.reductions[name], given))
+
+    def first_lens(self, model: Model) -> dict[str, np.ndarray]:
+        """It is the same for every mass model, which so share their origin and their priors."""
+        return self._search(radio_problem.given_position(model), radio_problem.is_concentrated(model))
 
     def find_mode(self, model: Model, steps: Steps) -> tuple[RadioProblem, MarginalPosterior, Peak]:
         steps.update(status="a first lens")
-        first = self.first_lens(radio_problem.given_position(model))
+        first, concentrated = self.first_lens(model), radio_problem.is_concentrated(model)
         problem = radio_problem.complete(model, self.reductions, first["mass"], complex(first["center"]))
-        start = np.r_[problem.start, np.full(len(self.reductions), first["strength"])]
+        start = np.r_[problem.start, np.repeat(first["source"], len(self.reductions))]
         peak = Peak(start, 0.01 * np.eye(len(start)))
         for level in self.levels:
             sources = {name: self.source(name, stride) for name, stride in level.items()}
-            posterior = MarginalPosterior(problem.tracer, sources, self.weights)
+            posterior = MarginalPosterior(problem.tracer, sources, self.weights, concentrated)
             peak = steps.climb(posterior, peak)
         return problem, posterior, peak
 
@@ -75,7 +78,7 @@ def fit_visibilities(
     weights = variants.weights_of([each.log_evidence[0] for each in samples], settings.variant_weights)
     best = int(np.argmax(weights))
     result = _result(*modes[best][:2], samples, best, [labels for labels, _ in declared], weights)
-    gain = float(ladder.first_lens(radio_problem.given_position(declared[best][1]))["gain"])
+    gain = float(ladder.first_lens(declared[best][1])["gain"])
     doubts = tuple(_doubts(result.radio, gain))
     return replace(result, problems=result.problems + doubts, sampler=result.sampler | timing)
 
@@ -127,6 +130,6 @@ def _doubts(radio: Mapping[str, RadioProducts], gain: float) -> Iterator[str]:
         limit = max(_LARGEST_RESIDUAL[0] * each.noise, _LARGEST_RESIDUAL[1] * each.dirty.max())
         if not np.abs(each.residual).max() < limit:
             yield (
-                f"data.{name}: the residual image reaches {each.residual_peak:.0f} sigma. Look at it for emission"
-                " outside the mask, a galaxy to add, or errors of calibration."
+                f"data.{name}: the residual image reaches {each.residual_peak:.0f} sigma. Look in it for"
+                " emission outside the mask, a galaxy to add, or errors of calibration."
             )

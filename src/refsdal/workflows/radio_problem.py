@@ -43,7 +43,9 @@ def check(model: Model, data: Mapping[str, Any]) -> None:
         raise InputError("quasar: the source of visibilities is pixelated, cores and all; remove the quasar")
     light = model.source.light
     if not isinstance(light, Pixels) or light.regularization == "curvature":
-        raise InputError("source.light: visibilities take only pixels with a gradient prior; leave it out")
+        raise InputError(
+            "source.light: visibilities take only pixels, with the brightness or the gradient prior"
+        )
     if light.size is not None:
         raise InputError("source.light.size: visibilities have a vertex in each pixel; set their pixel_scale")
     for name, galaxy in model.named_galaxies():
@@ -52,6 +54,10 @@ def check(model: Model, data: Mapping[str, Any]) -> None:
         if not isinstance(galaxy.position, Position | None):
             raise InputError(f"{name}.position: visibilities have no pixels; give east and north")
     completion._places(model, {})
+
+
+def is_concentrated(model: Model) -> bool:
+    return model.source.light.regularization == "brightness"
 
 
 def given_position(model: Model) -> complex | None:
@@ -73,7 +79,7 @@ def complete(
     model: Model, reductions: Mapping[str, Reduction], mass: np.ndarray, center: complex
 ) -> RadioProblem:
     """`mass` and `center` are those of the first lens. The radio sky holds no light but the source's."""
-    given, theta_e = given_position(model), float(mass[0])
+    given, theta_e, light = given_position(model), float(mass[0]), model.source.light
     origin = complex(round(center.real, 4), round(center.imag, 4)) if given is None else given
     model = replace_named(
         completion._without_light(model), "lens.position", Position(-origin.real, origin.imag)
@@ -82,7 +88,7 @@ def complete(
     model = completion._with_centres(model, places, theta_e)
     bands = {name: Band(offset=around(0, 0, _OFFSET_SCATTER * theta_e)) for name in list(reductions)[1:]}
     bands |= {name: band for name, band in model.data.items() if band.offset is not None}
-    model = replace_named(replace(model, data=bands), "source.light", Pixels(regularization="gradient"))
+    model = replace_named(replace(model, data=bands), "source.light", light)
     wanted = starting_values(model, places, Guess(*mass, 0.0, 0.0, 0.0))  # type: ignore[call-arg]
     leader = f"lens.{next(iter(model.lens.parts('mass')), 'mass')}.center"
     wanted |= {f"{leader}.east": (origin - center).real, f"{leader}.north": (center - origin).imag}

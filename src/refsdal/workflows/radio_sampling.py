@@ -20,7 +20,8 @@ from refsdal.workflows.variants import unwrapped
 
 _MOST_STEPS = 12
 _SPARE_POINTS = 4  # beyond the terms of the determinant's plane, to measure its scatter
-_LOG_STRENGTHS = np.array([-1.8, -0.9, 0.0])  # the preconditioner's determinant prefers too high a strength
+_STRENGTH_SPAN, _WIDTH_SPAN = 0.9, 0.3  # in their logarithms, over which the determinant is measured
+_FIRST_WIDTH = 1.4  # of the first proposal, since a proposal shrinks more readily than it grows
 _MOST_SCATTER = 0.5  # in ln E
 
 
@@ -51,9 +52,14 @@ class Steps:
 
     def corrected(self, posterior: MarginalPosterior, peak: Peak) -> tuple[MarginalPosterior, Peak, float]:
         """With the true determinant in place of the preconditioner's, its mode, and the error of its ln E."""
-        count, size = len(posterior.sources), len(peak.center)
-        shifts = np.eye(size)[-count:] / STRENGTH_WIDTH
-        shortfall = Shortfall(posterior, peak.center + _LOG_STRENGTHS[1] * shifts.sum(0), self.settings.seed)
+        count, size, sources = posterior.source_variables, len(peak.center), len(posterior.sources)
+        spans = np.r_[
+            np.full(count - sources, _WIDTH_SPAN), np.full(sources, _STRENGTH_SPAN / STRENGTH_WIDTH)
+        ]
+        shifts = spans[:, None] * np.eye(size)[-count:]
+        # The preconditioner's determinant prefers too high a strength.
+        middle = peak.center - shifts[-sources:].sum(axis=0)
+        shortfall = Shortfall(posterior, middle, self.settings.seed)
 
         def measured(points: np.ndarray) -> tuple[np.ndarray, float]:
             found = []
@@ -62,10 +68,12 @@ class Steps:
                 found.append(self.journal.step(lambda point=point: shortfall(point)))  # type: ignore[misc]
             return np.array([each["value"] for each in found]), float(found[0]["error"])
 
-        curves = []
-        for index, shift in enumerate(shifts, -count):
-            points = peak.center + _LOG_STRENGTHS[:, None] * shift
-            curves.append(np.polynomial.Polynomial.fit(points[:, index], measured(points)[0], 2))
+        values = measured(middle + np.vstack([0 * middle, -shifts, shifts]))[0]
+        below, above = values[1:].reshape(2, count) - values[0]
+        curves = [
+            np.polynomial.Polynomial.fit(at + span * np.array([-1, 0, 1]), [low, 0, high], 2)
+            for at, span, low, high in zip(middle[-count:], spans, below, above, strict=True)
+        ]
         correction = Correction(curves)
         peak = self.climb(replace(posterior, correction=correction), peak)
         # The corners of a simplex and a few random points, all at the typical distance of a draw.
@@ -90,14 +98,17 @@ class Steps:
 
         def report(u: np.ndarray) -> dict[tuple[str, str], np.ndarray]:
             found = jax.device_get(reported(scalars, u[: len(problem.start)], problem.theta_e))
-            strengths = posterior.strengths(u).items()
-            return found | {(f"data.{name}.strength", "(Jy/pixel)^-2"): value for name, value in strengths}
+            for name in posterior.sources:
+                found[f"data.{name}.strength", "(Jy/pixel)^-2"] = posterior.strength(u, name)
+                if posterior.concentrated:
+                    found[f"data.{name}.envelope_width", ""] = posterior.width(u, name)
+            return found
 
         def evaluate(points: np.ndarray) -> dict[str, np.ndarray]:
             numbers = np.array([list(report(point).values()) for point in points])
             return {"points": points, "log_density": posterior.log_density(points), "reported": numbers}
 
-        units = dict(report(peak.center).keys())
+        units, peak = dict(report(peak.center).keys()), peak._replace(axes=_FIRST_WIDTH * peak.axes)
         while True:
             rng = np.random.default_rng([settings.seed, self.journal.count])
             points = propose(peak, batch, rng)

@@ -1,4 +1,4 @@
-"""A first lens for visibilities: guessed from the CLEAN image, and chosen by the evidence at low resolution."""
+"""A first lens for visibilities: guessed from the CLEAN image, and chosen by a coarse evidence."""
 
 import itertools
 from collections.abc import Iterator
@@ -10,21 +10,22 @@ from scipy import ndimage, optimize
 
 from refsdal.errors import InputError
 from refsdal.inference.ascent import Peak, climb
+from refsdal.inference.importance import propose
 from refsdal.model.visibility_posterior import MarginalPosterior
 from refsdal.radio.reduction import Reduction
 from refsdal.workflows import simple_lens
 from refsdal.workflows.arc_focus import focus_arcs
 
 _PEAKS = 5
-_ROUNDS = ((6, 2), (2, 6))  # how many lenses climb, and for how many steps
+_CLIMBERS, _POPULATION, _GENERATIONS = 6, 27, 25
 _CENTER_ERROR = 0.25  # Einstein radii, of the ring's centre
 
 
 def first_lens(coarse: MarginalPosterior, full: Reduction, given: complex | None) -> dict[str, np.ndarray]:
     """The best SIE with shear for the one data set of `coarse`, whose tracer is not used.
 
-    It returns `mass` as `simple_lens` takes it, `center` as x + i y, the `strength`'s variable, and the `gain`
-    in ln E over no lens at all. `given` is the user's position of the lens.
+    It returns `mass` as `simple_lens` takes it, `center` as x + i y, the `source`'s variables, and
+    the `gain` in ln E over no lens at all. `given` is the user's position of the lens.
     """
     peaks = _peaks(full)
     center, radius = _ring(full, given)
@@ -38,23 +39,41 @@ def first_lens(coarse: MarginalPosterior, full: Reduction, given: complex | None
 
     posterior = replace(coarse, tracer=tracer)
     guesses = np.array([means, *_guesses(full, peaks, center, radius, center_error)])
-    strength, unlensed = _best_strength(replace(coarse, tracer=lambda u, name, places: places))
-    points = np.column_stack([(guesses - means) / widths, np.full(len(guesses), strength)])
-    heights = posterior.log_density(points)
-    found = [Peak(point, 0.1 * np.eye(8), height) for point, height in zip(points, heights, strict=True)]
-    for count, steps in _ROUNDS:
-        found = [climb(posterior, peak, steps) for peak in _best_distinct(found, count)]
-    best = _best_distinct(found, 1)[0].center
-    lens = means + widths * best[:-1]
-    gain = posterior.log_evidence(best) - unlensed
-    return {"mass": lens[:5], "center": lens[5] + 1j * lens[6], "strength": best[-1], "gain": np.array(gain)}
+    source, unlensed = _best_strength(replace(coarse, tracer=lambda u, name, places: places))
+    points = np.column_stack([(guesses - means) / widths, np.tile(source, (len(guesses), 1))])
+    heights, axes = posterior.log_density(points), 0.1 * np.eye(points.shape[1])
+    found = [Peak(point, axes, height) for point, height in zip(points, heights, strict=True)]
+    best = _evolved(posterior, [climb(posterior, peak, 2) for peak in _best_distinct(found, _CLIMBERS)])
+    lens = means + widths * best[:7]
+    gain = np.array(posterior.log_evidence(best) - unlensed)
+    return {"mass": lens[:5], "center": lens[5] + 1j * lens[6], "source": best[7:], "gain": gain}
 
 
-def _best_strength(unlensed: MarginalPosterior) -> tuple[float, float]:
+def _evolved(posterior: MarginalPosterior, peaks: list[Peak]) -> np.ndarray:
+    """A coarse mesh makes many small peaks, which a population steps over."""
+    rng, peaks = np.random.default_rng(0), _best_distinct(peaks, _CLIMBERS // 2)
+    wide = [propose(peak._replace(axes=2 * peak.axes), _POPULATION // len(peaks), rng) for peak in peaks]
+    return optimize.differential_evolution(
+        lambda u: -posterior.log_density(u[None])[0],
+        [(-6, 6)] * len(peaks[0].center),
+        strategy="randtobest1bin",
+        maxiter=_GENERATIONS,
+        tol=0,
+        atol=1,
+        recombination=0.95,
+        rng=rng,
+        polish=False,
+        init=np.vstack([*(peak.center for peak in peaks), *wide]),
+    ).x
+
+
+def _best_strength(unlensed: MarginalPosterior) -> tuple[np.ndarray, float]:
+    """The source's variables, and their ln E."""
+    width = np.zeros(unlensed.source_variables - 1)
     best = optimize.minimize_scalar(
-        lambda u: -unlensed.log_evidence(np.array([u])), bounds=(-3, 4), options={"xatol": 0.01}
+        lambda u: -unlensed.log_evidence(np.r_[width, u]), bounds=(-3, 4), options={"xatol": 0.01}
     )
-    return best.x, -best.fun
+    return np.r_[width, best.x], -best.fun
 
 
 def _best_distinct(peaks: list[Peak], count: int) -> list[Peak]:
@@ -98,7 +117,7 @@ def _ring(reduction: Reduction, given: complex | None) -> tuple[complex, float]:
 def _guesses(
     reduction: Reduction, peaks: np.ndarray, center: complex, radius: float, center_error: float
 ) -> Iterator[np.ndarray]:
-    """Lenses that bring any few of the peaks together, and lenses that focus the arcs about the ring's centre."""
+    """Lenses that bring any few of the peaks together, and those that focus the arcs about `center`."""
     for count in (4, 3, 2):
         for images in itertools.combinations(peaks, count):
             fit = simple_lens.fit_points(np.array(images), center, center_error, 0.005 * radius)
