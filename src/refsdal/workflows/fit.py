@@ -12,6 +12,7 @@ from refsdal.inference.diagnostics import MIN_ESS
 from refsdal.lensing.curves import critical_curves
 from refsdal.model.declaration import Model
 from refsdal.progress import progress_bar
+from refsdal.radio.visibilities import Visibilities
 from refsdal.workflows import checks, variants
 from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import Problem, complete
@@ -20,6 +21,7 @@ from refsdal.workflows.journal import Journal
 from refsdal.workflows.mode import Search
 from refsdal.workflows.pilot import Descent, Pilot
 from refsdal.workflows.products import image_products
+from refsdal.workflows.radio_fit import fit_visibilities
 from refsdal.workflows.result import Result, Variant
 from refsdal.workflows.sampling import Chains
 from refsdal.workflows.settings import FitSettings
@@ -42,6 +44,8 @@ def fit_model(
 ) -> Result:
     """Finished steps are kept in the folder `journal`, from which a second call resumes."""
     settings, steps, began = settings or FitSettings(), Journal(journal), time.perf_counter()
+    if any(isinstance(item, Visibilities) for item in data.values()):
+        return fit_visibilities(model, data, settings, steps)
     modes = find_modes(model, data, settings, steps)
     searching = time.perf_counter() - began
     result = sample_modes(modes, settings, steps)

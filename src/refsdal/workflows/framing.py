@@ -47,7 +47,7 @@ class Frame:
         wide = replace(wide, usable=wide.usable & ~find_bad_pixels(wide))
         cut = wide.crop(*wide.grid.reference, half)
         cut = replace(cut, usable=cut.usable & (np.hypot(*cut.grid.coordinates()) <= radius))
-        return cls(cut, radius, _point_width(name, cut, points), _sky_correlation(wide))
+        return cls(cut, radius, _point_width(name, cut, points), sky_correlation(wide))
 
     def distance_from(self, x: float, y: float) -> np.ndarray:
         grid_x, grid_y = self.image.grid.coordinates()
@@ -73,7 +73,7 @@ def _point_width(name: str, image: Image, points: np.ndarray) -> float:
     return seen if image.psf is None or seen < 0.85 * image.psf.fwhm else image.psf.fwhm
 
 
-def _sky_correlation(image: Image) -> np.ndarray:
+def sky_correlation(image: Image) -> np.ndarray:
     """The noise's autocovariance, from the pixels where the light has no structure that could pass for it."""
     values = mended(image)
     sigma = np.sqrt(image.variance(ndimage.gaussian_filter(values, 1.0)))

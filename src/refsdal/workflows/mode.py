@@ -40,24 +40,32 @@ class Search:
     journal: Journal
     say: Callable[[str], None]
     history: list[tuple[str, Pilot]] = field(default_factory=list)
+    log_evidence: float = -np.inf  # of the latest descent
 
     def descend(self, pilot: Pilot, label: str) -> Descent:
         descent = Descent.of(pilot, self.journal, marginal=len(self.history) > 1)
+        self.log_evidence = descent.log_evidence
         chi2 = ", ".join(f"{descent.end.chi2(name):.3f}" for name in pilot.problem.frames)
         self.say(f"{label}: chi2 {chi2}" if chi2 else label)
         return descent
 
     def settle(self, pilot: Pilot, label: str, limit: int, update_noise: bool = True) -> Descent:
+        """Descend until chi2 stops falling, and a new noise no longer raises the evidence."""
+        pixels, before = (
+            sum(frame.image.usable.sum() for frame in pilot.problem.frames.values()),
+            self.log_evidence,
+        )
         for _ in range(limit):
             descent = self.descend(pilot, label)
-            if _is_settled(descent):
+            gain, before = (descent.log_evidence - before) * update_noise, descent.log_evidence
+            if 2 * max(descent.fall, gain / 10) < max(_SETTLED * pixels, 0.1):
                 break
             pilot = descent.with_noise_updated() if update_noise else descent.end
         return descent
 
     def find_mode(self, pilot: Pilot) -> tuple[Descent, Sizes]:
         if not pilot.problem.frames:
-            return self.settle(first_fit.with_mass_from_quasar(pilot).freeing(""), "positions", 8), {}
+            return self.settle(first_fit.with_mass_from_quasar(pilot).freeing(""), "positions", 8, False), {}
         self.say("light, with the arcs masked")
         pilot = self._coarse(first_fit.fit_light(pilot, self.journal))
         self.history.append(("first PSF", pilot))
@@ -102,11 +110,6 @@ class Search:
         if (placed := with_knot_placed(pilot)) is not pilot:
             pilot = self.descend(placed.freeing("^$"), "knot").end
         return self.settle(regridded(pilot.freeing(""), coarse), "coarse source", 3).with_noise_updated()
-
-
-def _is_settled(descent: Descent) -> bool:
-    pixels = sum(frame.image.usable.sum() for frame in descent.start.problem.frames.values())
-    return 2 * descent.fall < max(_SETTLED * pixels, 0.1)
 
 
 def regridded(pilot: Pilot, sizes: Sizes, scale: float = 1.0) -> Pilot:
