@@ -50,6 +50,7 @@ def main() -> None:
     exported = [hierarc_keywords(lens, name, "a_ani") for name, lens in sample["lenses"].items()]
     theirs = LensSampleLikelihood(
         [lens | {"num_distribution_draws": options.inner} for lens in json.loads(json_text(exported))],
+        normalized=True,  # The model's error grows with the prediction, so its determinant counts.
         kwargs_global_model={
             "lambda_mst_distribution": "GAUSSIAN",
             "anisotropy_sampling": True,

@@ -52,6 +52,7 @@ from .model.sheets import LineOfSight as LineOfSight
 from .model.starlight import Orbits as Orbits
 from .model.starlight import Starlight as Starlight
 from .model.stars import Stars as Stars
+from .model.term import Constraint as Constraint
 from .radio.grid import RadioGrid as RadioGrid
 from .radio.observation import Observation as Observation
 from .radio.simulator import simulate_visibilities as simulate_visibilities
@@ -69,6 +70,7 @@ from .runs.h0 import hubble_constant as hubble_constant
 from .runs.h0_config import RunLens as RunLens
 from .runs.store import load as load
 from .runs.unblind import unblind as unblind
+from .workflows.density import Density as Density
 from .workflows.hubble.dispersions import PowerLawKinematics as PowerLawKinematics
 from .workflows.hubble.lenses import Population as Population
 from .workflows.hubble.lenses import SampleLens as SampleLens
@@ -76,6 +78,7 @@ from .workflows.hubble.lenses import ShiftedLogNormal as ShiftedLogNormal
 from .workflows.hubble.lenses import Spread as Spread
 from .workflows.mocks import random_galaxy_lens as random_galaxy_lens
 from .workflows.mocks import random_quad as random_quad
+from .workflows.psf_measurement import measure_psf as measure_psf
 from .workflows.result import Result as Result
 from .workflows.settings import FitSettings as FitSettings
 from .workflows.simulate import Simulation as Simulation

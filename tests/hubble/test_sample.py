@@ -70,16 +70,19 @@ def test_a_short_chain_keeps_its_width_and_gains_gaussian_tails():
 def test_sheets_and_a_dispersion_agree_with_a_direct_integral():
     # Over the whole of an isothermal sphere, sigma^2 = v_circular^2 / 3 whatever the anisotropy.
     whole = rd.Dispersions(sigma=(200, 8), fibre=400.0, seeing=1.0)
-    dispersion = rd.PowerLawKinematics(whole, theta_e=(1.2, 0), slope=(2.0, 0), r_eff=(1.0, 0), n=2.0)
+    dispersion = rd.PowerLawKinematics(whole, theta_e=(1.2, 0.15), slope=(2.0, 0), r_eff=(1.0, 0), n=2.0)
     lens = rd.SampleLens(
         *Z, ddt_model=rd.Normal(2600, 80), kappa_ext=rd.Normal(0.05, 0.03), dispersion=dispersion
     )
     population = rd.Population(lambda_int=rd.Spread(0.9, 0.1), a_ani=rd.Spread(2.0, 1.0))
     h0, rng = np.linspace(40, 110, 71), np.random.default_rng(0)
     sheet = rng.normal(0.9, 0.1, 50_000) * (1 - rng.normal(0.05, 0.03, 50_000))
-    sigma = 299792.458 * np.sqrt(np.deg2rad(1.2 / 3600) * RATIO * sheet / (6 * np.pi))
+    sigma = 299792.458 * np.sqrt(
+        np.deg2rad(rng.lognormal(0, 0.125, 50_000) * 1.2 / 3600) * RATIO * sheet / (6 * np.pi)
+    )
     exact = stats.norm.pdf(UNIT_DDT / h0[:, None] * sheet, 2600, 80) @ stats.norm.pdf(sigma, 200, 8)
-    assert curve(lens, h0, population) == pytest.approx(exact / exact.sum(), abs=0.002)
+    found, exact = curve(lens, h0, population), exact / exact.sum()
+    assert found == pytest.approx(exact, abs=0.002) and found @ h0 == pytest.approx(exact @ h0, abs=0.1)
 
 
 @pytest.mark.parametrize("prior", [rd.Uniform(0, 150), rd.LogUniform(10, 300), rd.Normal(60, 20)])
@@ -109,7 +112,7 @@ def test_a_runs_sheet_and_dispersion_are_divided_out(result_of):
 
     h0, sheet = rng.uniform(30, 130, len(beta)), rng.uniform(0.6, 1.3, len(beta))
     chance, ddt_model, sigma = likelihood(h0, sheet, slope, beta)
-    kept = np.flatnonzero(rng.random(len(h0)) < chance)[:6000]
+    kept = np.flatnonzero(rng.random(len(h0)) < chance)[:4000]
     draws = {"h0": h0, "h0_model": h0 / sheet, "ddt_model": ddt_model, "delays.A-B": h0, "lambda_int": sheet}
     draws |= {"anisotropy.beta": beta, "sigma": sigma}
     model = rd.Model(

@@ -13,6 +13,7 @@ from refsdal.cli.fit import fit
 from refsdal.cli.h0 import h0, unblind
 from refsdal.cli.init import init
 from refsdal.cli.inspect import inspect
+from refsdal.cli.psf import psf
 from refsdal.cli.simulate import simulate
 from refsdal.errors import InputError
 
@@ -30,6 +31,7 @@ app.command()(init)
 app.command()(fit)
 app.command()(batch)
 app.command()(simulate)
+app.command()(psf)
 app.command()(compare)
 app.command()(h0)
 app.command()(unblind)

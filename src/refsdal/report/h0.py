@@ -1,5 +1,8 @@
 """The page of `refsdal h0`."""
 
+from dataclasses import replace
+from typing import Any
+
 from matplotlib.figure import Figure
 
 from refsdal.report import posterior
@@ -21,11 +24,18 @@ def _lens_by_lens(result: SampleResult) -> Figure:
     return figure
 
 
+def _corner(result: SampleResult, names: list[str]) -> Figure:
+    short = {name: "\n".join(name.split(".")[1:]) or name for name in names}
+    draws = {label: result.draws[name] for name, label in short.items()}
+    shown: Any = replace(result, draws=draws)  # It has all that the picture needs of a fit's result.
+    return posterior.corner_plot({"": shown}, list(draws))
+
+
 def sample_report(result: SampleResult, title: str) -> str:
     names = sorted(result.draws, key=lambda name: (name != "h0", name))
     with plain_text():
         pictures = {
             "lenses": embed(_lens_by_lens(result)),
-            "corner": embed(posterior.corner_plot({title: result}, names), 100),  # type: ignore[dict-item]
+            "corner": embed(_corner(result, names), 100),
         }
     return page_text("h0.html", result=result, title=title, names=names, interval=interval, **pictures)

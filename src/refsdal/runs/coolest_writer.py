@@ -56,8 +56,8 @@ class CoolestWriter:
                 )
         if len({entity["redshift"] for entity in entities if entity["mass_model"]}) > 1:
             self.notes.append("There are several lens planes, which the coolest package treats as one.")
-        if result.images:
-            self.notes.append("Only pixelated light is exported, and only that of the first image.")
+        if result.images or result.radio:
+            self.notes.append("Of the light, only the first image's pixelated sources are exported.")
         columns = self.chain | {"probability_weights": np.ones(count)}
         rows = io.BytesIO()
         np.savetxt(

@@ -7,7 +7,7 @@ from refsdal.errors import InputError
 from refsdal.files.atomic import write_bytes
 from refsdal.runs.config_values import naming
 from refsdal.runs.coolest_writer import CoolestWriter
-from refsdal.runs.gate import blind_of
+from refsdal.runs.gate import blind_of, true_result
 from refsdal.runs.hierarc import hierarc_keywords
 from refsdal.runs.measurements import read_dispersions
 from refsdal.runs.store import load
@@ -39,7 +39,7 @@ def export(run: Path | str, format: str, out: Path | str) -> Export:
                 "is blind, and hierArc needs the true distances; use `refsdal h0`, or unblind it"
             )
         else:
-            lens = lens_of_fit(result, read_dispersions(run))
+            lens = lens_of_fit(true_result(run), read_dispersions(run))
             table, files, problems = hierarc_keywords(lens, name), {}, lens.problems
             notes = ["The run's prior on lambda_int is divided out; hierArc has its own."] * bool(
                 lens.lambda_int

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from refsdal.errors import InputError
 from refsdal.files.atomic import write_bytes
 from refsdal.runs.store import load, packed, reading, unpacked
-from refsdal.workflows.blinding import blinded
+from refsdal.workflows.blinding import BLIND_UNIT, blinded
 from refsdal.workflows.result import Result
 
 SEALED = "sealed"
@@ -65,7 +65,9 @@ def release(result: Result, blind: bool, folder: Path | None) -> Result:
 def true_result(folder: Path) -> Result:
     """A run's result with no blind. Whoever calls this must blind what they make of it."""
     shown = load(folder)
-    return replace(unsealed(folder, Result), images=shown.images) if (folder / SEAL).exists() else shown
+    if BLIND_UNIT not in shown.units.values() and not (folder / SEAL).exists():
+        return shown
+    return replace(unsealed(folder, Result), images=shown.images)
 
 
 def on_one_scale(results: Mapping[str, Result]) -> dict[str, Result]:

@@ -43,9 +43,17 @@ class DispersionTable(eqx.Module):
         cells = (anisotropy - self.anisotropy[0]) / (self.anisotropy[1] - self.anisotropy[0])
         log_j = jax.vmap(lambda row: map_coordinates(row, [cells], 1, mode="nearest"))(self.log_j)
         predicted = jnp.exp(log_j + self.tilt[:, None] * (log_ddt_model - self.pivot) + log_s / 2)
-        total = self.covariance + self.model_covariance * jnp.outer(self.measured, self.measured)
-        misses = predicted - self.measured[:, None]
-        return -jnp.sum(misses * (jnp.linalg.inv(total) @ misses), axis=0) / 2
+        # In coordinates where the measurements' errors are 1, and the model's are independent too.
+        whitening = jnp.linalg.inv(jnp.linalg.cholesky(self.covariance))
+        scaled = whitening * self.measured
+        variances, axes = jnp.linalg.eigh(scaled @ self.model_covariance @ scaled.T)
+        misses, variances = axes.T @ whitening @ (predicted - self.measured[:, None]), variances[:, None]
+        # The model's error is a fraction of the true dispersion, which lies between the predicted and the
+        # measured one. Laplace's method integrates over it; both are in units of the measured one.
+        guess = jnp.mean(predicted / self.measured[:, None], axis=0)
+        true = (guess + variances) / (1 + variances)
+        terms = misses**2 / (1 + guess * true * variances) + jnp.log1p(true**2 * variances)
+        return -jnp.sum(terms, axis=0) / 2
 
 
 @dataclass(frozen=True)
