@@ -41,15 +41,15 @@ def _write_image(image: ImageProducts, folder: Path, cards: fits.Header) -> None
         "model_error": (image.model_error, unit),
         "fitted": (image.fitted.astype(np.uint8), ""),
     } | {part: (values, unit) for part, values in image.parts.items()}
-    _write_maps(folder / "model.fits", maps, image.grid.header() + cards)
+    write_maps(folder / "model.fits", maps, image.grid.header() + cards)
     for name, stem in file_stems(image.sources).items():
         source = image.sources[name]
         maps = {"brightness": (source.brightness, unit), "error": (source.error, unit)}
-        _write_maps(folder / f"light_{stem}.fits", maps, source.grid.header() + cards)
+        write_maps(folder / f"light_{stem}.fits", maps, source.grid.header() + cards)
     psf = image.psf
-    header = _psf_grid(image).header() + cards
+    header = psf_grid(image).header() + cards
     header["OVERSAMP"] = psf.oversampling, "samples to a pixel; integrated over a pixel"
-    _write_maps(folder / "psf.fits", {"psf": (psf.values, ""), "error": (psf.error, "")}, header)
+    write_maps(folder / "psf.fits", {"psf": (psf.values, ""), "error": (psf.error, "")}, header)
 
 
 def _write_radio(radio: RadioProducts, folder: Path, cards: fits.Header) -> None:
@@ -61,12 +61,12 @@ def _write_radio(radio: RadioProducts, folder: Path, cards: fits.Header) -> None
         "residual": (radio.residual, "Jy/beam"),
         "mask": (radio.mask.astype(np.uint8), ""),
     }
-    _write_maps(folder / "model.fits", maps, radio.grid.header() + beam + cards)
+    write_maps(folder / "model.fits", maps, radio.grid.header() + beam + cards)
     source = {"brightness": (radio.source / radio.grid.scale**2, "Jy/arcsec2")}
-    _write_maps(folder / "light_source.fits", source, radio.source_grid.header() + cards)
+    write_maps(folder / "light_source.fits", source, radio.source_grid.header() + cards)
 
 
-def _psf_grid(image: ImageProducts) -> PixelGrid:
+def psf_grid(image: ImageProducts) -> PixelGrid:
     """The PSF's samples on the sky, for a point source at the origin."""
     grid, (rows, columns) = image.grid, image.psf.values.shape
     middle = (columns - 1) / 2, (rows - 1) / 2
@@ -76,7 +76,7 @@ def _psf_grid(image: ImageProducts) -> PixelGrid:
     return PixelGrid((rows, columns), grid.matrix / image.psf.oversampling, middle, wcs)
 
 
-def _write_maps(path: Path, maps: Mapping[str, tuple[np.ndarray, str]], header: fits.Header) -> None:
+def write_maps(path: Path, maps: Mapping[str, tuple[np.ndarray, str]], header: fits.Header) -> None:
     """The first map is the primary image, so that any viewer shows it."""
     hdus = fits.HDUList()
     for name, (values, unit) in maps.items():
