@@ -57,7 +57,10 @@ class Stars(Centered, MassProfile):
 
     def _interpolated(self, x: Array, y: Array, *quantities: int) -> Any:
         """The shape is fixed, so one table serves every ray: a cubic spline in asinh x and asinh y."""
-        assert self.gaussians is not None
+        if self.gaussians is None:
+            raise InputError(
+                "stars: only a fit can measure their shape; give gaussians, or use a sersic mass"
+            )
         scale, step, tables = _tables(self.gaussians)
         column, row = (
             jnp.clip(jnp.arcsinh(offset / scale) / step + _NODES // 2, 1, _NODES - 3)

@@ -14,6 +14,7 @@ from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.geometry import Centered, Position
 from refsdal.light.profiles import Sersic
 from refsdal.model.declaration import Galaxy, Model
+from refsdal.model.planes import in_own_planes
 
 
 def _center(name: str, galaxy: Galaxy, given: Position | Ref | None) -> Position:
@@ -54,13 +55,13 @@ def first_center(galaxy: Galaxy, *kinds: str) -> Position:
 
 @jax.jit
 def _bound(layout: Layout, u: jax.Array) -> tuple[Model, dict[str, Any]]:
-    model, values = layout.bind(u), layout.values(u)
+    model, values = in_own_planes(layout.bind(u)), layout.values(u)
     for name, node in walk(model):
         if isinstance(node, Component):
             values |= {join(name, key): value for key, value in node.derived().items()}
     values["theta_e_total"] = model.tracer().einstein_radius(first_center(model.lens, "mass").xy, 1.0)
     if model.cosmology is not None:
-        values |= {"ddt_model": model.observed_ddt(), "h0_model": model.cosmology.h0}
+        values |= {"ddt_model": model.observed_ddt(), "h0_model": model.cosmology.h0 / model.sheet_factor()}
     elif model.has_redshifts:
         unit = Cosmology(h0=1.0).time_delay_distance(model.lens.z, model.source.z)
         values["h0_model"] = unit / model.ddt_model
