@@ -15,7 +15,10 @@ from refsdal.runs.batch_lenses import BatchLens, find_lenses
 BENCHMARK = Path(__file__).parents[2] / "benchmarks" / "batch.py"
 
 
-def test_a_batch_survives_a_killed_worker_and_a_corrupt_input(tmp_path):
+def test_a_batch_survives_a_killed_worker_and_a_corrupt_input(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_ENABLE_COMPILATION_CACHE", "true")  # for the worker that replaces the killed one
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "compiled"))
+    monkeypatch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     benchmark = runpy.run_path(str(BENCHMARK))
     seen = benchmark["demonstrate"](tmp_path, 3, "--workers", "1")
     assert [row["status"] for row in seen["rows"]] == ["converged", "bad input", "converged"]
