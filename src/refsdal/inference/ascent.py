@@ -44,7 +44,7 @@ def climb(density: Density, start: Peak, steps: int, tolerance: float = 1.0) -> 
         if len(trail) > 1:  # Two steps together point along a valley.
             best, height = _along(density, best, (best - trail[-2]) / 2, height, shrink=False)
         reach = max(_LEAST_REACH, 0.5 * np.sqrt(height - before))
-        center, axes = best, axes / np.sqrt(curvature.clip(0.5))[:, None]
+        center, axes = best, axes / np.sqrt(curvature)[:, None]
         trail.append(center)
         if height - before < tolerance:
             break

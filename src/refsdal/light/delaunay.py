@@ -52,7 +52,7 @@ def envelope(rays: np.ndarray, shares: np.ndarray, width: float) -> np.ndarray:
     """The expected size of the source's gradient at each ray, x + i y, for a source that is concentrated.
 
     It falls as (1 + d^2 / r^2)^(-3/2) with the distance d from the rays' centroid, where r is `width` times
-    their rms distance. Both are weighted by `shares`, which sum to 1, and so is the geometric mean, which is 1.
+    their rms distance. Both are weighted by `shares`, which sum to 1, and the weighted geometric mean is 1.
     A large width gives the plain gradient prior.
     """
     squared = np.abs(rays - shares @ rays) ** 2

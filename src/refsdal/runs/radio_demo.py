@@ -1,4 +1,4 @@
-"""`refsdal demo vlbi`: a lensed jet on the global VLBI array, written to UVFITS and fitted with no settings."""
+"""`refsdal demo vlbi`: a lensed jet on the global VLBI array, written to UVFITS and fitted."""
 
 import shutil
 from dataclasses import replace
@@ -14,7 +14,14 @@ from refsdal.runs.simulate import FIT_CONFIG
 from refsdal.workflows.radio_mocks import simulate_jet
 from refsdal.workflows.result import Result
 
-FREQUENCY, NOISE = 150e6, 2e-4  # Hz, low for a small source mesh; Jy per beam
+FREQUENCY, NOISE = 150e6, 2e-4  # Hz; Jy per beam
+CONFIG = """\
+[data.vlbi]
+visibilities = "jet.uvfits"
+# These two, and the low frequency, keep the source small and the fit quick.
+pixel_scale = 0.0175
+mask_padding = 1.0
+"""
 
 
 def run_demo(out: Path) -> tuple[Result, dict[str, float]]:
@@ -23,7 +30,7 @@ def run_demo(out: Path) -> tuple[Result, dict[str, float]]:
     console.print("Simulating a lensed radio jet, seen by 24 stations")
     with TemporaryDirectory() as scratch:  # A run folder is claimed by its inputs, so they must exist first.
         truth = simulate_jet(Path(scratch) / "jet.uvfits", FREQUENCY, NOISE)
-        write_text(Path(scratch) / FIT_CONFIG, '[data.vlbi]\nvisibilities = "jet.uvfits"\n')
+        write_text(Path(scratch) / FIT_CONFIG, CONFIG)
         config = read_config(Path(scratch) / FIT_CONFIG)
         with run_folder(config, out) as folder:
             inputs = shutil.copytree(scratch, folder / "inputs", dirs_exist_ok=True)

@@ -18,6 +18,7 @@ from refsdal.workflows.arc_focus import focus_arcs
 
 _PEAKS = 5
 _CLIMBERS, _POPULATION, _GENERATIONS = 6, 27, 25
+_LOG_WIDTHS = 0.0, 2.5  # of the envelope
 _CENTER_ERROR = 0.25  # Einstein radii, of the ring's centre
 
 
@@ -39,11 +40,17 @@ def first_lens(coarse: MarginalPosterior, full: Reduction, given: complex | None
 
     posterior = replace(coarse, tracer=tracer)
     guesses = np.array([means, *_guesses(full, peaks, center, radius, center_error)])
-    source, unlensed = _best_strength(replace(coarse, tracer=lambda u, name, places: places))
-    points = np.column_stack([(guesses - means) / widths, np.tile(source, (len(guesses), 1))])
-    heights, axes = posterior.log_density(points), 0.1 * np.eye(points.shape[1])
-    found = [Peak(point, axes, height) for point, height in zip(points, heights, strict=True)]
-    best = _evolved(posterior, [climb(posterior, peak, 2) for peak in _best_distinct(found, _CLIMBERS)])
+    # A compact source and a spread one favour different lenses, so the guesses are ranked for each.
+    envelopes = [[log] for log in _LOG_WIDTHS] if coarse.concentrated else [[]]
+    found, unlensed = [], -np.inf
+    for log_width in envelopes:
+        source, value = _best_strength(replace(coarse, tracer=lambda u, name, places: places), log_width)
+        points = np.column_stack([(guesses - means) / widths, np.tile(source, (len(guesses), 1))])
+        heights, axes = posterior.log_density(points), 0.1 * np.eye(points.shape[1])
+        ranked = [Peak(point, axes, height) for point, height in zip(points, heights, strict=True)]
+        found += [climb(posterior, peak, 2) for peak in _best_distinct(ranked, _CLIMBERS // len(envelopes))]
+        unlensed = max(unlensed, value)
+    best = _evolved(posterior, found)
     lens = means + widths * best[:7]
     gain = np.array(posterior.log_evidence(best) - unlensed)
     return {"mass": lens[:5], "center": lens[5] + 1j * lens[6], "source": best[7:], "gain": gain}
@@ -67,13 +74,12 @@ def _evolved(posterior: MarginalPosterior, peaks: list[Peak]) -> np.ndarray:
     ).x
 
 
-def _best_strength(unlensed: MarginalPosterior) -> tuple[np.ndarray, float]:
+def _best_strength(unlensed: MarginalPosterior, log_width: list[float]) -> tuple[np.ndarray, float]:
     """The source's variables, and their ln E."""
-    width = np.zeros(unlensed.source_variables - 1)
     best = optimize.minimize_scalar(
-        lambda u: -unlensed.log_evidence(np.r_[width, u]), bounds=(-3, 4), options={"xatol": 0.01}
+        lambda u: -unlensed.log_evidence(np.r_[log_width, u]), bounds=(-3, 4), options={"xatol": 0.01}
     )
-    return np.r_[width, best.x], -best.fun
+    return np.r_[log_width, best.x], -best.fun
 
 
 def _best_distinct(peaks: list[Peak], count: int) -> list[Peak]:

@@ -1,0 +1,94 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.wcs import WCS
+
+import refsdal as rd
+from refsdal.model.visibility_posterior import MarginalPosterior
+from refsdal.workflows import radio_mocks
+from refsdal.workflows.fit import fit_model
+from refsdal.workflows.settings import FitSettings
+
+MODEL = rd.Model(
+    lens=rd.Galaxy(mass=rd.PowerLaw(slope=radio_mocks.MASS["slope"]), shear=rd.Shear(**radio_mocks.SHEAR))
+)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jet")
+    radio_mocks.simulate_jet(folder / "jet.uvfits", 60e6, 1.5e-3, size=2.5)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(folder))
+        yield {
+            "vlbi": rd.Visibilities.read(folder / "jet.uvfits", pixel_scale=0.043, size=48, mask_padding=0.3)
+        }
+
+
+@pytest.fixture(scope="module")
+def run(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run") / "out"
+    with pytest.MonkeyPatch.context() as patch:  # The journal is kept, for the tests of resuming.
+        patch.setattr("refsdal.runs.fit.shutil.rmtree", lambda *_, **__: None)
+        return rd.fit(MODEL, data, out=folder), folder
+
+
+def test_a_mock_is_recovered_with_no_starting_values(run):
+    result, _ = run
+    found, origin = result.parameters, result.model.lens.position
+    assert result.problems == ()
+    assert result.sampler["weights_ess"] >= max(estimate.ess for estimate in found.values()) >= 400
+    truth = {key: radio_mocks.MASS[key] for key in ("theta_e", "e1", "e2")}
+    truth["center.east"] = -radio_mocks.CENTER[0] - origin.east
+    truth["center.north"] = radio_mocks.CENTER[1] - origin.north
+    for key, value in truth.items():
+        assert abs(found[f"lens.mass.{key}"].median - value) < 3 * found[f"lens.mass.{key}"].sigma
+    assert found["theta_e_total"].median == pytest.approx(0.4, rel=0.02)
+    assert result.reduced_chi2 == pytest.approx(1, abs=0.02)
+    assert result.log_evidence[1] < 0.1
+
+
+def test_the_run_folder_holds_the_maps_on_the_sky(run, data):
+    result, folder = run
+    summary, reduction = json.loads((folder / "summary.json").read_text()), data["vlbi"].reduce()
+    with fits.open(folder / summary["visibilities"]["vlbi"]["folder"] / "model.fits") as maps:
+        assert maps["MODEL"].data.sum() == pytest.approx(0.35, rel=0.1)
+        assert maps["DIRTY"].data == pytest.approx(reduction.dirty_image)
+        corner = WCS(maps["MODEL"].header).pixel_to_world(3, 40)
+    assert corner.separation(reduction.wcs.pixel_to_world(3, 40)).arcsec < 1e-4
+    assert np.array_equal(rd.load(folder).radio["vlbi"].residual, result.radio["vlbi"].residual)
+    assert "The uv coverage" in (folder / "report.html").read_text()
+
+
+def test_a_fit_resumes_from_its_journal_and_admits_too_few_draws(run, data, monkeypatch):
+    result, folder = run
+    monkeypatch.setattr(MarginalPosterior, "log_density", None)
+    assert fit_model(MODEL, data, journal=folder / "journal").log_evidence == result.log_evidence
+    short = fit_model(MODEL, data, FitSettings(max_draws=20), folder / "journal")
+    assert "importance weights have an ESS" in short.problems[0]
+    assert all(estimate.ess < 100 for estimate in short.parameters.values())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"source": rd.Galaxy(light=rd.Pixels(40))}, "source.light.size: .*pixel_scale"),
+        ({"source": rd.Galaxy(light=rd.Sersic())}, "source.light: .*only pixels"),
+        ({"source": rd.Galaxy(quasar=rd.Quasar())}, "quasar: "),
+        ({"lens": rd.Galaxy(position=(3, 4))}, "lens.position: .*east and north"),
+        ({"galaxies": {"near": rd.Galaxy(mass=rd.SIE())}}, "galaxies.near.position: missing"),
+        ({"data": {"vlbi": rd.Band(radius=1.0)}}, "data.vlbi.radius: applies only to images"),
+    ],
+)
+def test_what_visibilities_cannot_fit_is_refused(data, change, message):
+    with pytest.raises(rd.InputError, match=message):
+        fit_model(replace(MODEL, **change), data)
+
+
+def test_images_with_visibilities_are_refused(data):
+    image = rd.Image.from_arrays(np.random.default_rng(0).normal(size=(40, 40)), pixel_scale=0.05, noise=1.0)
+    with pytest.raises(rd.InputError, match=r"hst: .*cannot yet be fitted with visibilities"):
+        fit_model(MODEL, data | {"hst": image})
