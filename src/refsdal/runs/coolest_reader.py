@@ -57,9 +57,7 @@ def _model(entities: list[dict[str, Any]]) -> Model:
     for entity, name in zip(entities, radii, strict=True):
         if entity["type"] == "MassField" and name in galaxies and galaxies[name].z in (None, lens.z):
             field = galaxies.pop(name)
-            lens = replace(
-                lens, **{key: (*getattr(lens, key), *getattr(field, key)) for key in ("mass", "shear")}
-            )
+            lens = replace(lens, mass=(*lens.mass, *field.mass), shear=(*lens.shear, *field.shear))
     behind = [
         name
         for name, galaxy in galaxies.items()

@@ -70,7 +70,7 @@ def _lens(table: Any, name: str, root: Path) -> RunLens | SampleLens:
     hints = _SHARED | ({} if is_run else {"prior": str})
     others = ["run", "kappa_ext"] if is_run else ["run", "kappa_ext", "lambda_int", "dispersion", *_COLUMNS]
     checked_table(table, name, [*hints, *others])
-    given = dict.fromkeys(_SHARED) | _settings(table, hints, f"{name}.")
+    given: dict[str, Any] = dict.fromkeys(_SHARED) | _settings(table, hints, f"{name}.")
     for key in table.keys() & {"kappa_ext", "lambda_int"}:
         given[key] = read_parameter(table[key], f"{name}.{key}", root)
     if is_run:

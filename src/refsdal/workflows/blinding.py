@@ -34,7 +34,7 @@ def _over(value: T, median: float) -> T:
         return replace(value, **ends)  # type: ignore[return-value]
     if isinstance(value, dict):
         return {key: part / median for key, part in value.items()}  # type: ignore[return-value]
-    return value / median  # type: ignore[operator]
+    return value / median  # type: ignore[operator, return-value]
 
 
 def relative(values: Mapping[str, T], medians: Mapping[str, float]) -> dict[str, T]:

@@ -79,7 +79,7 @@ class LensLikelihood(eqx.Module):
         return cls(lens.z_lens, lens.z_source, density, table, *sheets, quantiles.T[::2], (*lens.distances,))
 
     def log(self, cosmology: Cosmology, population: Population) -> Array:
-        lambda_int, total = self.lambda_int, jnp.zeros(len(self.kappa_ext))
+        lambda_int, total = jnp.asarray(self.lambda_int), jnp.zeros(len(self.kappa_ext))
         if (spread := population.lambda_int) is not None:
             lambda_int = jnp.maximum(spread.mean + spread.scatter * ndtri(self.quantiles[0]), 1e-4)
         log_sheet = jnp.log(lambda_int * (1 - self.kappa_ext))
