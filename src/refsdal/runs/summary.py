@@ -68,7 +68,8 @@ def origin(result: Result) -> dict[str, Any] | None:
     """Where east = north = 0 lies: on the sky, in the user's image, and in the first image's products."""
     if not (result.images or result.radio):
         return None
-    name, image = next(iter((result.images or result.radio).items()))
+    fitted: dict[str, Any] = result.images or result.radio
+    name, image = next(iter(fitted.items()))
     header, place = image.grid.header(), result.model.lens.position
     return {
         "ra": image.grid.wcs and header["CRVAL1"],
