@@ -46,7 +46,7 @@ def test_every_table_is_read_and_written_back():
         ("lambda_int = 0.9\n", "lambda_int: distances need redshifts"),
         (SLIT, "kinematics.k: a dispersion needs redshifts"),
         (REDSHIFTS + 'lens.mass = ["sie", "sheet"]\nline_of_sight.kappa_ext = 0.1\n', "twice.*lens.mass.1"),
-        (REDSHIFTS + "line_of_sight = {}\n", "line_of_sight.kappa_ext: give"),
+        (REDSHIFTS + "line_of_sight = {}\n", "line_of_sight.kappa_ext: missing"),
         (REDSHIFTS + SLIT, "starlight.r_eff: missing"),
         (REDSHIFTS + SLIT + 'starlight.data = "acs"\n', "starlight.data: no image"),
         (REDSHIFTS + SLIT.replace("[250, 10]", "250"), r"kinematics.k.sigma: .*\[km/s, error\]"),

@@ -82,7 +82,7 @@ class Galaxy(Component):
 
     def parts(self, *kinds: str) -> dict[str, Any]:
         """The profiles in the named fields, by dotted name within the galaxy."""
-        found = {}
+        found: dict[str, Any] = {}
         for kind in kinds:
             held = getattr(self, kind)
             if isinstance(held, tuple):

@@ -72,7 +72,8 @@ class Dispersions:
             return (Aperture.slit(*self.slit, **blur),)
         if self.fibre is not None:
             return (Aperture.fibre(self.fibre, **blur),)
-        return tuple(Aperture.annulus(*edges, **blur) for edges in pairwise(np.ravel(self.bins)))  # type: ignore[arg-type]
+        assert self.bins is not None
+        return tuple(Aperture.annulus(*edges, **blur) for edges in pairwise(self.bins))
 
     def names(self, name: str) -> tuple[str, ...]:
         """What a fit calls the model's dispersions in the data set of this name. Bins are numbered from 0."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import equinox as eqx
 from jax import Array
 
 from refsdal.errors import InputError
@@ -11,7 +12,7 @@ from refsdal.inference.parameters import Component, Parameter, parameter
 class LineOfSight(Component):
     """`kappa_ext` is the convergence of the mass that the model leaves out, against the mean universe."""
 
-    kappa_ext: Parameter = parameter(bounds=(-1.0, 1.0))
+    kappa_ext: Parameter = eqx.field(metadata=parameter(bounds=(-1.0, 1.0)).metadata)  # with no default
 
     def __check_init__(self) -> None:
         if self.kappa_ext is None or (isinstance(self.kappa_ext, int | float) and self.kappa_ext == 1):

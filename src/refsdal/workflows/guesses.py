@@ -28,7 +28,7 @@ class Guess(NamedTuple):
 def guess_lens(points: np.ndarray, images: Mapping[str, Image]) -> list[Guess]:
     """The likely lenses, best first: from the quasar's images at these (x, y), or else from the arcs."""
     if len(points):
-        return [_from_points(*points.T, share) for share in (0.5, 0.0, 1.0)]
+        return [_from_points(points[:, 0], points[:, 1], share) for share in (0.5, 0.0, 1.0)]
     from refsdal.workflows.arc_search import search_arcs
 
     found = search_arcs(next(iter(images.values())))
@@ -48,7 +48,7 @@ def _from_points(x: np.ndarray, y: np.ndarray, share: float) -> Guess:
     theta_e, gamma1, gamma2, *source = np.linalg.lstsq(np.r_[design, ridge], np.r_[x, y, 0, 0])[0]
     theta_e, shear = np.clip(theta_e, radius.min() / 2, radius.max()), np.array([gamma1, gamma2])
     ellipticity = np.clip(-1.5 * share * shear, -0.3, 0.3)
-    return Guess(theta_e, *ellipticity, *(1 - share) * shear, *source, 0.15 * theta_e)
+    return Guess._make([theta_e, *ellipticity, *(1 - share) * shear, *source, 0.15 * theta_e])
 
 
 def starting_values(

@@ -36,7 +36,7 @@ def measure_stars(model: Model, data: Mapping[str, Any], band: str, journal: Jou
     found = {}
     for name, (owner, stars) in wanted.items():
         rows = _gaussians(pilot, fitted, band, owner)
-        rows[:, 0] /= Stars(gaussians=rows).unit_mean_convergence(theta_e)
+        rows[:, 0] /= Stars(gaussians=rows).unit_mean_convergence(theta_e)  # type: ignore[arg-type]
         found[name] = replace(stars, gaussians=[[float(f"{value:.6g}") for value in row] for row in rows])  # type: ignore[arg-type]
     return found
 
