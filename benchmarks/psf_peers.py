@@ -5,7 +5,8 @@
 
 The error is rms(PSF - truth) / rms(truth) over 25 x 25 pixels, for a point at the centre of a pixel. Each PSF
 is first centred on its windowed centroid and given unit sum there. "shape" is the same at the best-fitting
-scale, which forgives a wrong share of light in the halo. All codes get the same positions and noise.
+scale, which forgives a wrong share of light in the halo. All codes get the same positions and noise, and
+work at three samples to a pixel.
 
 The peers take one cutout to a point and have no model of other light. So their cutouts have the other quasar
 images masked and the local sky removed, as their manuals ask, and the true lens galaxy is subtracted for them
@@ -80,9 +81,9 @@ def with_starred(mock, pixels):
     stars, variances, masks = peer_cutouts(mock, pixels)
     with contextlib.redirect_stderr(io.StringIO()):
         found = build_psf(
-            stars, np.sqrt(variances), 2, masks, guess_method_star_position="center", adjust_sky=True
+            stars, np.sqrt(variances), 3, masks, guess_method_star_position="center", adjust_sky=True
         )
-    return integrated(np.array(found["full_psf"], float), 2), np.nan
+    return integrated(np.array(found["full_psf"], float), 3), np.nan
 
 
 def main(seeds):

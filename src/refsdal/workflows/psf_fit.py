@@ -30,8 +30,12 @@ from refsdal.workflows.psf_start import first_posterior, grouped
 
 SMALL_STEP = 1e-4
 _FIRST_ERROR = 0.05  # of the light, until the residuals tell better
-_FIRST_PASSES, _MOST_PASSES = 3, 10
-_SETTLED = 0.005  # the change in the PSF at which the passes stop
+_FIRST_PASSES, _FREE_PASSES, _LAST_PASSES = (
+    4,
+    2,
+    6,
+)  # of the first PSF, with corrections, and at most to settle
+_SETTLED = 0.01  # the change in the PSF at which the passes stop
 _DRAWS = 8
 _LAST = {
     CORRECTION: 1,
@@ -209,13 +213,14 @@ class PsfFit:
 def fit_psf(cutouts: list[Cutout], points: Points, reach: int) -> tuple[PsfFit, bool]:
     """The mode, and whether the passes settled."""
     fit = PsfFit.start(cutouts, points, reach)
-    for _ in range(_FIRST_PASSES):
+    for done in range(_FIRST_PASSES + _FREE_PASSES):
+        if done == _FIRST_PASSES:
+            fit = fit.with_corrections()
         fit, linear = fit.with_background_priors().descended()
-    fit = fit.with_noise_updated(linear).with_background_priors().descended()[0]
-    fit = fit.with_corrections().with_background_priors()
-    for done in range(_MOST_PASSES):
-        before, (fit, linear) = fit.core(), fit.descended()
-        fit = fit.with_noise_updated(linear)
-        if done and np.linalg.norm(fit.core() - before) < _SETTLED * np.linalg.norm(before):
+        if done not in (0, 1, _FIRST_PASSES - 1):
+            fit = fit.with_noise_updated(linear)
+    for _ in range(_LAST_PASSES):  # The noise and the priors' layout now stay, or the passes would oscillate.
+        before, fit = fit.core(), fit.descended()[0]
+        if np.linalg.norm(fit.core() - before) < _SETTLED * np.linalg.norm(before):
             return fit, True
     return fit, False

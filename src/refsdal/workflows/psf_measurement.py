@@ -146,7 +146,7 @@ def _light_beneath(fit: PsfFit, table: np.ndarray, offsets: np.ndarray) -> np.nd
             total += flux * ndimage.map_coordinates(
                 parts["galaxies"] + parts["arcs"], at, order=1, mode="nearest"
             )
-    above = (total - np.median(total[radius > 0.8])) * (1 - radius**2).clip(0)
+    above = (total - np.quantile(total[radius < 1], 0.05)) * (1 - radius**2).clip(0)
     return above / np.sum(table[:, 2] ** 2) / OVERSAMPLING**2
 
 
