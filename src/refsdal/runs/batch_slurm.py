@@ -48,7 +48,7 @@ def slurm_workers(jobs: int, logs: Path) -> Iterator[Workers]:
     with (
         dask.config.set(SETTINGS),
         SLURMCluster(
-            job_cls=_Job,
+            job_cls=_Job,  # type: ignore[arg-type]
             cores=site["cores"] or 4,
             memory=site["memory"] or 2 * FIT_BYTES,
             processes=1,
