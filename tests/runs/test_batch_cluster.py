@@ -112,7 +112,8 @@ def starts(folder, name):
 def test_each_failure_is_named_and_harms_no_other_lens(project, command, tmp_path):
     project("buggy", "fatal", "full", "good", "slow", "unlucky")
     (tmp_path / "corrupt.toml").write_bytes(b"\x00\xff\xfe")
-    status, out, _ = command(".", "--workers", "2")
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}):  # as if restarts were slow
+        status, out, _ = command(".", "--workers", "2")
     with (tmp_path / "out/lenses.csv").open(encoding="utf-8-sig", newline="") as table:
         rows = {row["lens"]: row for row in csv.DictReader(table)}
     expected = {

@@ -29,7 +29,7 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Workers:
-    """`cores` is each worker's share by its name, if the batch decides that. `renew` replaces ended jobs."""
+    """`cores` is each worker's share by its name, if the batch decides that. `renew` replaces the lost."""
 
     client: Client
     cores: dict[int, list[int]] = field(default_factory=dict)
@@ -51,6 +51,8 @@ def local_workers(lenses: int, workers: int | None) -> Iterator[Workers]:
     cores = core_shares(sorted(os.sched_getaffinity(0)), count) if hasattr(os, "sched_getaffinity") else {}
     with (
         dask.config.set(SETTINGS | {"distributed.nanny.pre-spawn-environ": environment}),
+        # On a busy machine a dead worker's restart can outlast the usual 15 s, and Dask then gives it up.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(
             n_workers=count,
             threads_per_worker=1,
@@ -61,7 +63,7 @@ def local_workers(lenses: int, workers: int | None) -> Iterator[Workers]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
-        yield Workers(client, cores)
+        yield Workers(client, cores, lambda: cluster.scale(count))
 
 
 @contextmanager
