@@ -35,7 +35,7 @@ def numbers(result: rd.Result) -> dict:
 def fit_mock(seed: int) -> dict:
     mock, settings, journal = random_quad(seed), rd.FitSettings(max_draws=DRAWS), Journal()
     modes = find_modes(*mock.fit_inputs(), settings, journal)
-    pilot = modes[0].descent.end
+    pilot = modes[0].descent.end.freeing(r"^(?!.*\.first_psf\.)")
     fields = {name: field for name, field in pilot.fields.items() if ".psf." not in name}
     held = replace(modes[0], descent=Descent.of(replace(pilot, fields=fields), journal, marginal=True))
     return {
@@ -64,7 +64,7 @@ if __name__ == "__main__":
     console.quiet = True
     out = Path(sys.argv[1])
     out.mkdir(parents=True, exist_ok=True)
-    first, last = map(int, sys.argv[2:4] or (101, 140))
+    first, last = map(int, sys.argv[2:4] or (201, 240))
     for seed in range(first, last + 1):
         if not (path := out / f"{seed}.json").exists():
             path.write_text(json.dumps(fit_mock(seed)))

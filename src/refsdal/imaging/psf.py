@@ -28,12 +28,17 @@ _GUESS_REACH = 22  # in FWHM
 
 
 class PsfGaussian(Component):
-    """One Gaussian of the first PSF: its log weight, its log width in FWHM, and its ellipticity."""
+    """One Gaussian of the first PSF: its log weight, its log width in FWHM, and its ellipticity.
+
+    Those are frozen once the corrections are free. `extra`, a signed share of the light, is not: it changes the
+    PSF's radial profile, which independent knots could do only at a great cost in their prior.
+    """
 
     log_weight: Parameter = parameter()
     log_width: Parameter = parameter()
     e1: Parameter = parameter(Normal(0.0, 0.08))
     e2: Parameter = parameter(Normal(0.0, 0.08))
+    extra: Parameter = parameter(Normal(0.0, 0.1))
 
 
 class GaussianPsf(Component):
@@ -70,6 +75,7 @@ class Psf(eqx.Module):
     guess: Array | None
     guess_knots: Array | None
     levels: int = eqx.field(static=True)
+    guess_core: Array | float = 0.0  # its flux through a Gaussian window whose sigma is half the FWHM
 
     @classmethod
     def build(cls, kernel: Kernel | None, fwhm: float, reach: float | None) -> Self:
@@ -84,7 +90,9 @@ class Psf(eqx.Module):
         values = np.pad(_denoised(kernel)[kept, kept], 2)
         table = ndimage.spline_filter(values * kernel.oversampling**2 / values.sum(), mode="grid-constant")
         knots = (np.arange(-half - 2, half + 3) - np.array(kernel.offset)[::-1, None]) / kernel.oversampling
-        return cls(jnp.asarray(fwhm), jnp.asarray(table), jnp.asarray(knots), levels)
+        down, across = np.exp(-2 * (knots / fwhm) ** 2)
+        core = down @ values @ across / values.sum()
+        return cls(jnp.asarray(fwhm), jnp.asarray(table), jnp.asarray(knots), levels, jnp.asarray(core))
 
     @property
     def spacings(self) -> Array:
@@ -108,6 +116,10 @@ class Psf(eqx.Module):
         parts = jax.tree.map(lambda *values: jnp.stack(values), *first.gaussians)
         weights = jax.nn.softmax(jnp.append(parts.log_weight, -jnp.inf if self.guess is None else 0.0))
         sigma = self.fwhm * jnp.exp(parts.log_width)
+        # The extra light leaves the core's flux as it is, or it would trade against the point sources' fluxes.
+        cores = 1 / (1 + 4 * jnp.exp(2 * parts.log_width))
+        kept = 1 - parts.extra @ cores / (weights @ jnp.append(cores, self.guess_core))
+        weights = kept * weights + jnp.append(parts.extra, 0.0)
         row, column = jnp.broadcast_arrays(
             *(self.spacings[:, None, None] * a for a in np.ix_(*[_KNOT_OFFSETS] * 2))
         )

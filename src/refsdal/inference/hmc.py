@@ -20,7 +20,8 @@ from refsdal.inference.precision import in_single_precision, single
 from refsdal.inference.target import Target
 from refsdal.inference.threads import in_parallel
 
-_ACCEPTANCE = 0.75
+_ACCEPTANCE = 0.8
+_SHORT_SHARE = 0.12
 _LONGEST_STEP = 0.6
 _MOST_STEPS = 60
 _PANELS = 6
@@ -131,8 +132,13 @@ class Sampler:
         points, records = self._at(white), []
         energies = self._energies(points)
         for _ in range(draws):
-            count = min(max(1, round(length * random.uniform(0.6, 1.4) / step)), _MOST_STEPS)
-            steps, before = step * random.uniform(0.7, 1.25, (len(white), 1)), random.normal(size=white.shape)
+            # An occasional short step lets a chain into the narrow parts of a curved posterior.
+            usual = step * (0.4 if random.uniform() < _SHORT_SHARE else 1.0)
+            count = min(max(1, round(length * random.uniform(0.6, 1.4) / usual)), _MOST_STEPS)
+            steps, before = (
+                usual * random.uniform(0.75, 1.25, (len(white), 1)),
+                random.normal(size=white.shape),
+            )
             with np.errstate(all="ignore"):
                 ends, after = trajectory(points, before, steps, count)
                 end_energies = self._energies(ends)

@@ -25,7 +25,9 @@ def _checked(name: str, declared: Any, bounds: tuple[float, float]) -> Any:
             return declared.within(*bounds)
         if isinstance(declared, Ref):
             return declared
-        if isinstance(declared, bool) or not isinstance(declared, numbers.Real):
+        if isinstance(declared, bool) or not (
+            isinstance(declared, numbers.Real | Array) and np.ndim(declared) == 0
+        ):
             raise InputError(f"give a number, a prior or a reference, not {declared!r}")
         if not bounds[0] <= float(declared) <= bounds[1]:
             raise InputError(f"{declared} is unphysical; keep it within [{bounds[0]:g}, {bounds[1]:g}]")

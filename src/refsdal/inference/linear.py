@@ -51,10 +51,16 @@ class LinearModel:
         """U^-T gradient: the gradient in the coordinates of `colour`."""
         return linalg.solve_triangular(self.factor, gradient, trans="T", check_finite=False)
 
-    @cached_property
+    @property
     def solution(self) -> np.ndarray:
+        return self._solution(slice(0))
+
+    def _solution(self, held: slice) -> np.ndarray:
+        """The quadratic's minimum, with the last free values `held` where they are."""
         values = self.target.x[self.target.free]
-        return values - self.colour(self.whiten(self.misfit_gradient + self.target.precision @ values))
+        white = self.whiten(self.misfit_gradient + self.target.precision @ values)
+        white[held] = 0
+        return values - self.colour(white)
 
     def log_evidence(self, values: np.ndarray | None = None) -> float:
         """ln of the integral over the free values, -E + (ln det H - ln det A) / 2, with E at its minimum."""
@@ -90,23 +96,31 @@ class LinearModel:
         traces = (self.whiten(pulls) ** 2).sum(0).reshape(bands, _PROBES).mean(1)
         return np.maximum(field.per_band(np.ones(rows)) * len(field.index) / rows - traces, 1e-3)
 
-    def _retuned(self, name: str) -> tuple[Field, float]:
+    def _retuned(self, name: str, solution: np.ndarray) -> tuple[Field, float]:
         """MacKay's update of a field's strengths, and the gain in ln evidence that it promises.
 
         Each band also counts one mode at the field's overall strength, which steadies the empty ones.
         """
         field, modes = self.target.fields[name], self.measured_modes(name)
-        roughness = field.per_band((field.root @ self.solution[self.target.spans[name]]) ** 2) + 1e-300
+        roughness = field.per_band((field.root @ solution[self.target.spans[name]]) ** 2) + 1e-300
         wanted = (modes + 1) / (roughness + roughness.sum() / modes.sum())
-        change = np.clip(wanted / field.strengths, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
+        change = np.clip(
+            wanted.clip(max=field.strongest) / field.strengths, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE
+        )
         return replace(field, strengths=field.strengths * change), float(modes @ np.log(change) ** 2 / 4)
 
-    def tuned(self, tolerance: float = 2.0, limit: int = 8) -> "LinearModel":
-        """This model with the strengths that maximise its evidence, to within `tolerance` in the logarithm."""
+    def tuned(self, tolerance: float = 2.0, limit: int = 8, held: slice = slice(0)) -> "LinearModel":
+        """This model with the strengths that maximise its evidence, to within `tolerance` in the logarithm.
+
+        The last free values may be `held`, where the expansion would let them run beyond its reach.
+        """
         model = self
         for _ in range(limit):
+            solution = model._solution(held)
             updates = {
-                name: model._retuned(name) for name, field in model.target.fields.items() if field.tuned
+                name: model._retuned(name, solution)
+                for name, field in model.target.fields.items()
+                if field.tuned
             }
             if sum(gain for _, gain in updates.values()) < tolerance:
                 break

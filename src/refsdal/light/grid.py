@@ -80,8 +80,9 @@ class SourceGrid(eqx.Module):
         first, down, across = stencil
         count = len(coefficients) - self._neighbours[-1]
         patches = jnp.stack([coefficients[start : start + count] for start in self._neighbours], axis=-1)
-        near = patches.at[first].get(mode="promise_in_bounds").reshape(-1, 4, 4)
-        return ((near * jnp.stack(across, -1)[:, None]).sum(2) * jnp.stack(down, -1)).sum(1)
+        near = jnp.unstack(patches.at[first].get(mode="promise_in_bounds"), axis=1)
+        # Written out, since XLA 0.10 miscompiles the batched derivative of two nested sums over axes.
+        return sum(down[i] * sum(across[j] * near[4 * i + j] for j in range(4)) for i in range(4))  # type: ignore[return-value]
 
     def mapping(self, stencil: tuple[Array, tuple, tuple]) -> sparse.csr_array:
         """The matrix L from the coefficients to the points' brightness."""

@@ -32,8 +32,7 @@ from refsdal.workflows.guesses import starting_values
 _LARGEST_DEFAULT_SIZE = 66
 
 
-def assemble(problem: Problem, largest_size: int = 0) -> Posterior:
-    """`largest_size` makes room for pixelated sources of up to that many nodes across."""
+def assemble(problem: Problem) -> Posterior:
     model = problem.model
     layout = model_layout(problem)
     start = jax.jit(Layout.bind)(
@@ -41,7 +40,7 @@ def assemble(problem: Problem, largest_size: int = 0) -> Posterior:
     )
     terms: dict[str, Term] = {}
     for name, frame in problem.frames.items():
-        terms[f"data.{name}"] = _image_term(name, frame, problem, start, largest_size)
+        terms[f"data.{name}"] = _image_term(name, frame, problem, start)
     if model.source.quasar is not None:
         terms["quasar"] = QuasarTerm.build(model, problem.only(Delays), problem.only(Fluxes))
     terms |= declared_terms(problem, layout, terms)
@@ -75,7 +74,7 @@ def size_limit(frame: Frame) -> int:
     return int(np.clip(0.55 * len(frame.image.pixels), 32, _LARGEST_DEFAULT_SIZE))
 
 
-def _image_term(name: str, frame: Frame, problem: Problem, start: Model, largest_size: int) -> ImageTerm:
+def _image_term(name: str, frame: Frame, problem: Problem, start: Model) -> ImageTerm:
     image, model, band = frame.image, problem.model, problem.model.data[name]
     assert band.oversample and band.kernel_size
     side, grid = len(image.pixels), image.grid
@@ -88,7 +87,7 @@ def _image_term(name: str, frame: Frame, problem: Problem, start: Model, largest
         key for key, galaxy in model.named_galaxies() if galaxy.parts("light") and not model.is_lensed(galaxy)
     ]
     grids = {
-        key: SourceGrid.blank(len(rays.x), max(part.size or size_limit(frame), largest_size))
+        key: SourceGrid.blank(len(rays.x), part.size or size_limit(frame))
         for key, part in pixelated(model).items()
     }
     scales = Scales(jnp.asarray(max(0.4, 0.15 * frame.fwhm) * grid.scale), jnp.asarray(frame.radius))

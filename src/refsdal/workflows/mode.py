@@ -19,7 +19,7 @@ from refsdal.workflows.knot_search import with_knot_placed
 from refsdal.workflows.pilot import Descent, Pilot
 from refsdal.workflows.psf_prior import correction_priors
 
-SAMPLED = r"^(?!.*\.first_psf\.)"  # The first PSF is frozen once its corrections are free.
+SAMPLED = r"^(?!.*\.first_psf\.)|\.extra$"  # The first PSF's shape is frozen once its corrections are free.
 _FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist|knot))"  # What is easily led astray waits for the source.
 _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
 _LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
@@ -82,6 +82,8 @@ class Search:
                 for level, prior in enumerate(fields[:levels]):
                     if f"{block}.{level}" not in pilot.fields:
                         pilot = pilot.with_field(f"{block}.{level}", block, prior)
+                if done < 2:  # The corrections are to explain what was put down to the model's error.
+                    pilot = pilot.with_noise(name, pilot.noise(name), pilot.excess[name] / 5)
             scale = 0.7 if priors and not done else 1.0
             descent = self.descend(regridded(pilot, sizes, scale), f"pass {done + 1}")
             pilot = descent.with_noise_updated()

@@ -150,12 +150,16 @@ class Descent:
         object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps, marginal)))
         return descent
 
+    @property
+    def _scalars(self) -> slice:
+        return self.start.target.spans.get(SCALARS, slice(0))
+
     @cached_property
     def linear(self) -> LinearModel:
-        return LinearModel.about(self.start.target).tuned()
+        return LinearModel.about(self.start.target).tuned(held=self._scalars)
 
     def _work(self, steps: int, marginal: bool) -> dict[str, Any]:
-        scalars = self.start.target.spans.get(SCALARS, slice(0))
+        scalars = self._scalars
         target, fall = descend(self.linear, steps, self.linear.volume_gradient(scalars) if marginal else 0.0)
         record: dict[str, Any] = {"x": target.x, "fall": fall}
         record["log_evidence"] = self.linear.log_evidence(target.x[target.free])

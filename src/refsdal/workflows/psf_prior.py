@@ -1,5 +1,7 @@
 """The prior on a PSF's corrections: each knot may change it by a fraction of its local envelope."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 from jax import Array
@@ -9,6 +11,7 @@ from refsdal.imaging.psf import KNOT_RADII, KNOTS, ShapedPsf
 from refsdal.inference.field import Field
 
 _FIRST_FRACTION = 0.1
+_LEAST_FRACTION = 0.01  # No PSF is known better, and from zero the evidence would never recover.
 _CORE = 3  # knots; a coarser grid leaves this much to the finer ones
 
 
@@ -33,5 +36,6 @@ def correction_priors(psf: ShapedPsf) -> list[Field]:
         field = Field.independent(
             level * KNOTS**2 + knots, _FIRST_FRACTION * envelope.flat[knots], tuned=True
         )
+        field = replace(field, strongest=(_FIRST_FRACTION / _LEAST_FRACTION) ** 2)
         fields.append(field.banded((rings.flat[knots] > 2 * _CORE).astype(int)))
     return fields

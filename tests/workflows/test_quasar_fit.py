@@ -1,0 +1,115 @@
+"""A small adaptive-optics quad with a knot in its host, fitted with no PSF given. The chains are short."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import refsdal as rd
+from refsdal.imaging.kernel import Kernel
+from refsdal.inference.tree import replace_named
+from refsdal.workflows import variants
+from refsdal.model.term import SCALARS
+from refsdal.workflows.assembly import assemble
+from refsdal.workflows.completion import complete
+from refsdal.workflows.first_fit import residuals_of, starting_pilot
+
+
+@pytest.fixture(scope="module")
+def mock():
+    return rd.random_quad(2, 56, knot=0.15)
+
+
+def with_knot(mock):
+    model, data = mock.fit_inputs()
+    return replace_named(
+        replace_named(model, "source.quasar.knot", rd.Position()), "source.light.size", 24
+    ), data
+
+
+@pytest.fixture(scope="module")
+def result(mock):
+    return rd.fit(*with_knot(mock), max_draws=30, chains=2, variants={"source.light.size": [24]})
+
+
+def test_the_lens_and_the_distance_are_recovered(mock, result):
+    for name in ("lens.mass.slope", "theta_e_total", "ddt_model"):
+        assert abs(result.parameters[name].median - mock.truth[name]) < 3.5 * result.parameters[name].sigma
+    assert result.parameters["ddt_model"].sigma < 0.2 * mock.truth["ddt_model"]
+    assert result.reduced_chi2 == pytest.approx(0.95, abs=0.1)
+
+
+def test_short_chains_are_not_called_converged(result):
+    assert not result.converged
+    assert "sampler.max_draws" in result.problems[0]
+
+
+def test_the_knot_is_found_and_stays_out_of_the_psf(mock, result):
+    knot, quasar = mock.model.source.light[-1].center, mock.model.source.position
+    for axis in ("east", "north"):
+        found = result.parameters[f"quasar.knot.{axis}"].median
+        assert found == pytest.approx(float(getattr(knot, axis) - getattr(quasar, axis)), abs=0.006)
+
+    def core(values, step):
+        middle = len(values) // 2
+        kept = values[
+            middle - 8 * step : middle + 8 * step + 1 : step, middle - 8 * step : middle + 8 * step + 1 : step
+        ]
+        return kept / kept.sum()
+
+    psf = result.images["image"].psf
+    true = core(mock.psf.values, mock.psf.oversampling)
+    assert np.abs(core(psf.values, psf.oversampling) - true).max() < 0.04 * true.max()
+    assert psf.steps[-1].reduced_chi2 < psf.steps[0].reduced_chi2
+
+
+def test_every_derivative_agrees_with_differences(mock):
+    """The batched, single-precision derivatives are compiled apart from the values, and set the mass matrix."""
+    problem = complete(*with_knot(mock))
+    pilot = starting_pilot(problem, assemble(problem))
+    posterior, term, random = pilot.posterior, pilot.term("image"), np.random.default_rng(0)
+    x = pilot.x + 0.1 * random.normal(size=len(pilot.x))
+    x[posterior.spans["data.image.psf"]] *= 1e-4
+    blocks = {name: posterior.split(x)[name] for name in (*term.block_sizes, SCALARS)}
+    for name in ("data.image.psf", "data.image.amplitudes", SCALARS):
+        index = np.unique(np.linspace(0, len(blocks[name]) - 1, 64).astype(int))
+        for row, step in zip(
+            term.jacobian(posterior.layout, blocks, {name: index}),
+            np.eye(len(blocks[name]))[index],
+            strict=True,
+        ):
+            ahead, behind = (
+                residuals_of(term, posterior.layout, blocks | {name: blocks[name] + h * step})
+                for h in (1e-6, -1e-6)
+            )
+            exact = np.asarray(ahead - behind) / 2e-6
+            assert np.linalg.norm(row - exact) <= 0.02 * np.linalg.norm(exact) + 1e-3
+
+
+def test_a_guess_much_wider_than_the_quasar_is_refused(mock):
+    model, data = mock.fit_inputs()
+    unbinned = replace(mock.image, psf=Kernel.from_array(mock.psf.values))
+    with pytest.raises(rd.InputError, match="psf_oversampling"):
+        complete(model, data | {"image": unbinned})
+
+
+def test_a_galaxy_source_needs_a_psf(mock):
+    with pytest.raises(rd.InputError, match=r"data\.image\.psf: missing"):
+        complete(rd.Model(), {"image": mock.image})
+
+
+def test_the_spread_between_variants_enters_the_error_and_not_the_diagnostics():
+    random = np.random.default_rng(0)
+    runs = [{"slope": random.normal(centre, 0.03, (4, 500))} for centre in (1.96, 2.04)]
+    weights, labels = np.full(2, 0.5), [{"size": "50"}, {"size": "60"}]
+    draws, found = variants.pooled(runs, weights)
+    assert draws["slope"].std() == pytest.approx(0.05, rel=0.03)
+    assert found["slope"].converged
+    budget = variants.error_budget(runs, labels, weights, ["slope"])["slope"]
+    assert budget == pytest.approx({"statistical": 0.03, "size": 0.04}, rel=0.05)
+    assert variants.weights_of([0.0, np.log(3)], "evidence") == pytest.approx([0.25, 0.75])
+
+
+def test_angles_across_north_are_not_torn_apart():
+    (run,) = variants.unwrapped([{"lens.mass.angle": np.array([[179.0, 1.0, 3.0, 178.0]])}])
+    assert np.ptp(run["lens.mass.angle"]) == pytest.approx(5.0)
