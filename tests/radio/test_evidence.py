@@ -51,7 +51,7 @@ def test_conjugate_gradients_with_the_corrected_determinant_give_the_dense_evide
     dense, iterative = posterior_of(DenseSource(reduction)), posterior_of(IterativeSource(reduction))
     iterative.anchor(POINT)
     shortfall = Shortfall(iterative, POINT)
-    for point in (POINT, POINT + [0.5, 0.1, 0.05]):
+    for point in (POINT, POINT + np.array([0.5, 0.1, 0.05])):
         rough, exact = iterative.log_evidence(point), dense.log_evidence(point)
         assert abs(rough - exact) > 0.5
         assert rough + shortfall(point)["value"] == pytest.approx(exact, abs=0.05)
@@ -63,7 +63,7 @@ def test_a_correction_states_what_its_plane_misses():
     rng, peak = np.random.default_rng(0), Peak(np.array([1.0, 2.0]), np.array([[0.1, 0.0], [0.1, 0.2]]))
     points = peak.center + rng.standard_normal((400, 2)) @ peak.axes
     true = 5 + 3 * points[:, 0] + points[:, 1] ** 2
-    fitted = Correction([np.polynomial.Polynomial([0, 0, 1])])
+    fitted = Correction([np.polynomial.Polynomial.fit([1, 2, 3], [1, 4, 9], 2)])
     fitted = fitted.through(peak, points, true + 0.2 * rng.standard_normal(400))
     assert fitted.scatter == pytest.approx(0.2, rel=0.1)
     assert fitted(points[0]) == pytest.approx(true[0], abs=0.05)

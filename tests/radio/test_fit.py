@@ -8,7 +8,7 @@ from astropy.wcs import WCS
 
 import refsdal as rd
 from refsdal.model.visibility_posterior import MarginalPosterior
-from refsdal.workflows import radio_mocks
+from refsdal.workflows import radio_mocks, radio_problem
 from refsdal.workflows.fit import fit_model
 from refsdal.workflows.settings import FitSettings
 
@@ -70,6 +70,20 @@ def test_a_fit_resumes_from_its_journal_and_admits_too_few_draws(run, data, monk
     short = fit_model(MODEL, data, FitSettings(max_draws=20), folder / "journal")
     assert "importance weights have an ESS" in short.problems[0]
     assert all(estimate.ess < 100 for estimate in short.parameters.values())
+
+
+def test_data_sets_with_different_phase_centres_share_one_sky(data):
+    first = data["vlbi"].reduce()
+    second = replace(first, phase_center=tuple(np.add(first.phase_center, [1e-4, -2e-4])))
+    model = rd.Model(lens=rd.Galaxy(mass=[rd.SIE(q=1.0), rd.Multipoles(), rd.ThirdOrder()]))
+    problem = radio_problem.complete(model, {"a": first, "b": second}, np.array([0.4, 0, 0, 0, 0]), 0.1j)
+    column, row = second.wcs.world_to_pixel(first.wcs.pixel_to_world(5, 9))
+    (x, y), scale = first.grid.axes, first.grid.pixel_scale
+    places = {"a": x[5] + 1j * y[9], "b": x[0] + 1j * y[0] + scale * (column + 1j * row)}
+    expected = (places["a"] - 0.1j) * (1 - 0.4 / abs(places["a"] - 0.1j))
+    for name, place in places.items():
+        assert problem.tracer(problem.start, name, np.array([place])) == pytest.approx([expected], abs=1e-5)
+    assert "data.b.offset.east" in problem.tracer.layout.free_names
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,8 @@ from refsdal.inference.iterative import LogDeterminant
 from refsdal.model.visibility_posterior import MarginalPosterior
 from refsdal.model.visibility_source import IterativeSource
 
+_REACH = 2.0  # times the range over which a curve was measured; beyond that it is level
+
 
 @dataclass(eq=False)
 class Shortfall:
@@ -51,7 +53,12 @@ class Correction:
     scatter: float = 0.0
 
     def __call__(self, u: np.ndarray) -> float:
-        total = sum(curve(at) for curve, at in zip(self.curves, u[-len(self.curves) :], strict=True))
+        total = 0.0
+        for curve, at in zip(self.curves, u[-len(self.curves) :], strict=True):
+            offset, scale = curve.mapparms()
+            total += np.polynomial.polynomial.polyval(
+                np.clip(offset + scale * at, -_REACH, _REACH), curve.coef
+            )
         if self.peak is not None:
             total += np.r_[1, standardised(self.peak, u)] @ self.plane
         return float(total)

@@ -1,6 +1,7 @@
 """The pictures of one fitted data set of visibilities."""
 
 import numpy as np
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from refsdal.report.fit_images import Pictures
@@ -9,8 +10,8 @@ from refsdal.workflows.result import RadioProducts, Result
 
 
 def radio_maps(result: Result, radio: RadioProducts) -> Pictures:
-    def outlined(values: np.ndarray, unit: str, norm: object, color: str) -> Figure:
-        picture = SkyMap(values, radio.grid, unit, norm)  # type: ignore[arg-type]
+    def outlined(values: np.ndarray, unit: str, norm: Normalize, color: str) -> Figure:
+        picture = SkyMap(values, radio.grid, unit, norm)
         picture.axes.contour(radio.mask, [0.5], colors=color, linewidths=0.5)
         return picture.figure
 

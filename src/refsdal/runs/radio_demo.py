@@ -14,13 +14,13 @@ from refsdal.runs.simulate import FIT_CONFIG
 from refsdal.workflows.radio_mocks import simulate_jet
 from refsdal.workflows.result import Result
 
-FREQUENCY, NOISE = 150e6, 2e-4  # Hz; Jy per beam
+FREQUENCY, NOISE, SIZE = 110e6, 3e-4, 1.5  # Hz; Jy per beam; of the knots
 CONFIG = """\
 [data.vlbi]
 visibilities = "jet.uvfits"
 # These two, and the low frequency, keep the source small and the fit quick.
-pixel_scale = 0.0175
-mask_padding = 1.0
+pixel_scale = 0.023
+mask_padding = 0.5
 """
 
 
@@ -29,7 +29,7 @@ def run_demo(out: Path) -> tuple[Result, dict[str, float]]:
     cache_compiled_code()
     console.print("Simulating a lensed radio jet, seen by 24 stations")
     with TemporaryDirectory() as scratch:  # A run folder is claimed by its inputs, so they must exist first.
-        truth = simulate_jet(Path(scratch) / "jet.uvfits", FREQUENCY, NOISE)
+        truth = simulate_jet(Path(scratch) / "jet.uvfits", FREQUENCY, NOISE, size=SIZE)
         write_text(Path(scratch) / FIT_CONFIG, CONFIG)
         config = read_config(Path(scratch) / FIT_CONFIG)
         with run_folder(config, out) as folder:

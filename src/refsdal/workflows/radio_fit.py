@@ -21,8 +21,9 @@ from refsdal.workflows import radio_problem, variants
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.radio_problem import RadioProblem
 from refsdal.workflows.radio_products import radio_products
-from refsdal.workflows.radio_sampling import Sampled, Steps
+from refsdal.workflows.radio_sampling import Sampled, sample
 from refsdal.workflows.radio_start import first_lens
+from refsdal.workflows.radio_steps import Steps
 from refsdal.workflows.result import RadioProducts, Result, Variant
 from refsdal.workflows.settings import FitSettings
 
@@ -73,7 +74,7 @@ def fit_visibilities(
         modes = [ladder.find_mode(variant, Steps(journal, settings, update)) for _, variant in declared]
     found = time.perf_counter()
     with progress_bar("Sampling") as update:
-        samples = [Steps(journal, settings, update).sample(*mode) for mode in modes]
+        samples = [sample(Steps(journal, settings, update), *mode) for mode in modes]
     timing = {"seconds_to_mode": found - began, "seconds_sampling": time.perf_counter() - found}
     weights = variants.weights_of([each.log_evidence[0] for each in samples], settings.variant_weights)
     best = int(np.argmax(weights))
