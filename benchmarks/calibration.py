@@ -37,7 +37,7 @@ def fit_mock(seed: int) -> dict:
     modes = find_modes(*mock.fit_inputs(), settings, journal)
     pilot = modes[0].descent.end.freeing(r"^(?!.*\.first_psf\.)")
     fields = {name: field for name, field in pilot.fields.items() if ".psf." not in name}
-    held = replace(modes[0], descent=Descent.of(replace(pilot, fields=fields), journal, marginal=True))
+    held = replace(modes[0], descent=Descent.of(replace(pilot, fields=fields), journal))
     return {
         "truth": {name: mock.truth[name] for name in NAMES},
         "sampled": numbers(sample_modes(modes, settings, journal)),

@@ -12,11 +12,9 @@ from scipy import linalg
 
 from refsdal.inference.field import Field
 from refsdal.inference.target import Target
-from refsdal.inference.threads import in_parallel
 
 _PROBES = 12
 _LARGEST_CHANGE = 30.0
-_LARGEST_SHIFT = 6.0  # sigma
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,20 +65,6 @@ class LinearModel:
         prior = sum(field.log_determinant for field in self.target.fields.values())
         energy = self.target.energy(self.solution if values is None else values)
         return -energy + prior / 2 - float(np.log(np.diag(self.factor)).sum())
-
-    def volume_gradient(self, last: slice) -> np.ndarray:
-        """The gradient along the `last` free values of ln det A / 2, the determinant being over all the others.
-
-        It is what moves the marginal posterior off the joint mode: the mean change of the energy's gradient
-        over opposite pairs of draws of those others.
-        """
-        white = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.gram), _PROBES))
-        white[last] = 0
-        draws, centre = self.colour(white).T, self.target.x[self.target.free]
-        at_centre, *around = in_parallel(self.target.gradient, [centre, *(centre + draws), *(centre - draws)])
-        gradient = np.zeros(len(centre))
-        gradient[last] = np.nan_to_num(np.mean(around, axis=0) - at_centre)[last]
-        return gradient * min(1.0, _LARGEST_SHIFT / (np.linalg.norm(self.whiten(gradient)) + 1e-30))
 
     def measured_modes(self, name: str) -> np.ndarray:
         """How many modes the data measure in each band of a field: its rank less tr(A^-1 H_band).

@@ -9,24 +9,24 @@ from refsdal.inference.linear import LinearModel
 from refsdal.inference.target import Target
 
 
-def descend(linear: LinearModel, steps: int, tilt: np.ndarray | float = 0.0) -> tuple[Target, float]:
+def descend(linear: LinearModel, steps: int) -> tuple[Target, float]:
     """Move the target's x downhill, and say by how much its energy fell.
 
     This is L-BFGS in the coordinates that the linear model whitens. It sets out along the Gauss-Newton step,
-    and then follows curved valleys for the price of gradients alone. `tilt` is added to the gradient.
+    and then follows curved valleys for the price of gradients alone.
     """
     target = linear.target
     start = target.x[target.free]
     before = target.energy(start)
 
     # L-BFGS-B's first step has length 1, so the coordinates are scaled to make that the Gauss-Newton step.
-    scale = np.linalg.norm(linear.whiten(target.gradient(start) + tilt)) + 1e-9
+    scale = np.linalg.norm(linear.whiten(target.gradient(start))) + 1e-9
 
     def fall(white: np.ndarray) -> tuple[float, np.ndarray]:
         values = start + scale * linear.colour(white)
         energy, gradient = (
-            target.energy(values) + np.sum(tilt * (values - start)),
-            target.gradient(values) + tilt,
+            target.energy(values),
+            target.gradient(values),
         )
         if not np.isfinite(energy + gradient.sum()):
             return scale**2 * (1 + white @ white), 2 * scale**2 * white

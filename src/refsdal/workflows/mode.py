@@ -43,7 +43,7 @@ class Search:
     log_evidence: float = -np.inf  # of the latest descent
 
     def descend(self, pilot: Pilot, label: str) -> Descent:
-        descent = Descent.of(pilot, self.journal, marginal=len(self.history) > 1)
+        descent = Descent.of(pilot, self.journal)
         self.log_evidence = descent.log_evidence
         chi2 = ", ".join(f"{descent.end.chi2(name):.3f}" for name in pilot.problem.frames)
         self.say(f"{label}: chi2 {chi2}" if chi2 else label)

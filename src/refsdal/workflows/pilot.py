@@ -144,10 +144,9 @@ class Descent:
     record: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, start: Pilot, journal: Journal, steps: int = 100, marginal: bool = False) -> "Descent":
-        """With `marginal`, the goal is the mode of the declared parameters with all else integrated out."""
+    def of(cls, start: Pilot, journal: Journal, steps: int = 100) -> "Descent":
         descent = cls(start)
-        object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps, marginal)))
+        object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps)))
         return descent
 
     @property
@@ -158,9 +157,9 @@ class Descent:
     def linear(self) -> LinearModel:
         return LinearModel.about(self.start.target).tuned(held=self._scalars)
 
-    def _work(self, steps: int, marginal: bool) -> dict[str, Any]:
+    def _work(self, steps: int) -> dict[str, Any]:
         scalars = self._scalars
-        target, fall = descend(self.linear, steps, self.linear.volume_gradient(scalars) if marginal else 0.0)
+        target, fall = descend(self.linear, steps)
         record: dict[str, Any] = {"x": target.x, "fall": fall}
         record["log_evidence"] = self.linear.log_evidence(target.x[target.free])
         record["scalar_factor"] = self.linear.factor[scalars, scalars]
