@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
+from refsdal.errors import InputError
 from refsdal.imaging.defects import mended
 from refsdal.imaging.psf import GaussianPsf, Psf
 from refsdal.inference.layout import Layout
@@ -15,6 +16,7 @@ from refsdal.workflows.psf_background import HOSTS
 from refsdal.workflows.psf_points import Cutout, Points
 
 _BLEND_NODES = 32  # across the cutouts that hold several points, all together
+_MOST_SAMPLES = 220  # across a cutout, in the Hessian, which then takes about 2 GB
 _STAR_NODES = 5  # across a cutout with one point
 
 
@@ -45,6 +47,11 @@ def first_posterior(
         spacing = blended / _BLEND_NODES if len(group[0].members) > 1 else 2 * reach / _STAR_NODES
         stamps = Stamp(pixels, None, places, np.zeros((len(group), HOSTS, 1, 1)))  # type: ignore[arg-type]
         spacing, stride = math.ceil(max(spacing, 0.75 * fwhm)), max(int(fwhm / 2.7), 1)
+        if len(pixels[0]) > _MOST_SAMPLES * stride:
+            raise InputError(
+                f"the points' light overlaps across {len(pixels[0])} pixels, over the limit of "
+                f"{_MOST_SAMPLES * stride}; give a --radius below {reach}, or fewer points with --at X,Y"
+            )
         terms[name] = StampTerm(name, spacing, stride, psf, stamps, None)  # type: ignore[arg-type]
     posterior = Posterior(Layout.of(GaussianPsf.default(guess is not None)), terms)
     x = np.zeros(posterior.spans[SCALARS].stop)
