@@ -62,7 +62,7 @@ def complete(model: Model, data: Mapping[str, Any], journal: Journal | None = No
     images = {name: item for name, item in data.items() if isinstance(item, Image)}
     others = {name: item for name, item in data.items() if name not in images}
     _check(model, data, images)
-    model = with_stellar_defaults(model, data, list(images), journal or Journal())
+    model, fitted = with_stellar_defaults(model, data, list(images), journal or Journal())
     if images:
         model = _with_quasar_found(model, next(iter(images.values())))
         origin = framing.lens_pixel(model, images)
@@ -74,7 +74,7 @@ def complete(model: Model, data: Mapping[str, Any], journal: Journal | None = No
         model = replace_named(model, "source.quasar.images", found)
         model = replace_named(model, "source.quasar.knot", framing.knot_position(quasar.knot))
     points = _points(model)
-    guesses = guess_lens(points, images)
+    guesses = fitted or guess_lens(points, images)
     places = _places(model, images)
     reach = max([2 * guesses[0].theta_e, *(np.hypot(*points.T) + 0.7 * guesses[0].theta_e)])
     frames, bands = {}, {}

@@ -13,6 +13,7 @@ from refsdal.model.declaration import Model
 from refsdal.model.dispersions import Dispersions
 from refsdal.model.starlight import Orbits, Starlight
 from refsdal.model.stars import Stars
+from refsdal.workflows.guesses import Guess
 from refsdal.workflows.journal import Journal
 
 
@@ -28,8 +29,8 @@ def unmeasured_stars(model: Model) -> dict[str, tuple[str, Stars]]:
 
 def with_stellar_defaults(
     model: Model, data: Mapping[str, Any], images: Sequence[str], journal: Journal
-) -> Model:
-    """`images` names the images among the data."""
+) -> tuple[Model, list[Guess]]:
+    """`images` names the images among the data. If a first fit was needed, its lens comes back as a guess."""
     moving = [name for name, item in data.items() if isinstance(item, Dispersions)]
     stars, light = unmeasured_stars(model), model.starlight or Starlight()
     if light.data is not None and light.data not in images:
@@ -45,7 +46,7 @@ def with_stellar_defaults(
         unused = "starlight.r_eff" if model.anisotropy is None else "anisotropy"
         raise InputError(f"{unused}: serves only dispersions; add [kinematics.NAME], or remove it")
     if not stars:
-        return model
+        return model, []
     for name, (owner, _) in stars.items():
         galaxy = model.galaxy(owner)
         kinds = [type(part) for part in galaxy.parts("light").values()]
@@ -56,9 +57,10 @@ def with_stellar_defaults(
             )
     from refsdal.workflows.stellar_mass import measure_stars
 
-    for name, measured in measure_stars(model, data, str(light.data), journal).items():
+    found, guess = measure_stars(model, data, str(light.data), journal)
+    for name, measured in found.items():
         model = replace_named(model, name, measured)
-    return model
+    return model, [guess]
 
 
 def _check_kinematics(model: Model, light: Starlight, name: str) -> None:

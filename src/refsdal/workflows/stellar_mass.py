@@ -8,7 +8,9 @@ import jax
 import numpy as np
 
 from refsdal.inference.tree import replace_named
-from refsdal.lensing.profiles import SIE, PowerLaw
+from refsdal.lensing.geometry import Position
+from refsdal.lensing.profiles import SIE, PowerLaw, Shear
+from refsdal.light.profiles import Sersic
 from refsdal.model.declaration import Model
 from refsdal.model.reported import lens_centre
 from refsdal.model.stars import Stars
@@ -16,14 +18,17 @@ from refsdal.progress import progress_bar
 from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
 from refsdal.workflows.first_fit import starting_pilot
+from refsdal.workflows.guesses import Guess
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.mode import Search
 from refsdal.workflows.pilot import Pilot
 from refsdal.workflows.stellar_defaults import unmeasured_stars
 
 
-def measure_stars(model: Model, data: Mapping[str, Any], band: str, journal: Journal) -> dict[str, Stars]:
-    """By dotted name. A power law stands in for the mass while the light is told apart from the arcs."""
+def measure_stars(
+    model: Model, data: Mapping[str, Any], band: str, journal: Journal
+) -> tuple[dict[str, Stars], Guess]:
+    """The stars by dotted name, and the lens that was found. A power law stands in for the mass."""
     plain, wanted = model, unmeasured_stars(model)
     for owner, _ in wanted.values():
         plain = replace_named(plain, f"{owner}.mass", PowerLaw() if owner == "lens" else SIE(q=1.0))
@@ -38,7 +43,19 @@ def measure_stars(model: Model, data: Mapping[str, Any], band: str, journal: Jou
         rows = _gaussians(pilot, fitted, band, owner)
         rows[:, 0] /= Stars(gaussians=rows).unit_mean_convergence(theta_e)  # type: ignore[arg-type]
         found[name] = replace(stars, gaussians=[[float(f"{value:.6g}") for value in row] for row in rows])  # type: ignore[arg-type]
-    return found
+    return found, _as_guess(fitted, theta_e, problem.guesses[0])
+
+
+def _as_guess(fitted: Model, theta_e: float, first: Guess) -> Guess:
+    found = {"theta_e": theta_e}
+    if isinstance(fitted.lens.mass, PowerLaw):
+        found |= zip(("e1", "e2"), map(float, fitted.lens.mass.ellipticity), strict=True)
+    if isinstance(fitted.lens.shear, Shear):
+        found |= zip(("gamma1", "gamma2"), map(float, fitted.lens.shear.components), strict=True)
+    if isinstance(source := fitted.source.light, Sersic) and isinstance(source.center, Position):
+        size = map(float, (*source.center.xy, source.r_eff))
+        found |= zip(("source_x", "source_y", "source_radius"), size, strict=True)
+    return first._replace(**found)
 
 
 @jax.jit
