@@ -44,6 +44,7 @@ class ImageTerm(Term):
     count: Array  # of fitted pixels
     canvas: Canvas
     psf: Psf
+    knot_flux: Array  # of all the quasar's images, at which the PSF's knots are fractions of 1
     rays: Samples
     galaxy_samples: dict[str, Samples]  # for each galaxy that is not lensed
     grids: dict[str, SourceGrid]  # for each galaxy with a pixelated source
@@ -78,7 +79,11 @@ class ImageTerm(Term):
         return Field(np.arange(root.shape[1]), root, np.zeros(root.shape[0], int), np.ones(1), tuned=False)
 
     def shaped_psf(self, model: Model, blocks: Blocks) -> ShapedPsf:
-        return self.psf.shaped(model.data[self.name].first_psf, blocks.get(self.block("psf")))
+        """The knots hold light, not fractions of it, or their prior would drive the quasar's flux upwards."""
+        knots = blocks.get(self.block("psf"))
+        if knots is not None and model.source.quasar is not None:
+            knots /= jnp.hypot(self.amplitudes(blocks)[QUASAR].sum() / self.knot_flux, 0.05)
+        return self.psf.shaped(model.data[self.name].first_psf, knots)
 
     def _offset(self, model: Model) -> tuple[Array | float, Array | float]:
         """Where the model's origin lies in this image's own coordinates."""

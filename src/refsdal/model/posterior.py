@@ -1,6 +1,7 @@
 """The likelihood of all the data, as a function of one vector x."""
 
 from collections.abc import Mapping
+from itertools import pairwise, product
 
 import equinox as eqx
 import jax
@@ -54,10 +55,13 @@ class Posterior(eqx.Module):
             index = {name: free[place] - spans[name].start for name, place in places.items() if len(place)}
             if index:
                 place = np.concatenate(list(places.values()))
-                contiguous = (np.diff(place) == 1).all()
-                where = (slice(place[0], place[-1] + 1),) * 2 if contiguous else np.ix_(place, place)
                 read = {name: blocks[name] for name in (*names, *term.borrowed_blocks)}
-                total[where] += term.gram(self.layout, read, index)
+                gram = term.gram(self.layout, read, index)
+                # Stretch by stretch, which is many times faster than one indexed sum.
+                edges = [0, *(np.flatnonzero(np.diff(place) != 1) + 1), len(place)]
+                runs = [(slice(place[a], place[b - 1] + 1), slice(a, b)) for a, b in pairwise(edges)]
+                for (rows, own_rows), (columns, own_columns) in product(runs, runs):
+                    total[rows, columns] += gram[own_rows, own_columns]
         return total
 
 

@@ -79,7 +79,7 @@ def of_quasar(
             " Check that each listed point is an image, and add any nearby galaxy."
         )
     elif misses.max() > _LARGEST_MISS:
-        yield f'The model misses a delay by {misses.max():.0f} sigma. Check the labels, and that "X-Y" is t_X - t_Y.'
+        yield f'The model misses a delay or a flux by {misses.max():.0f} sigma. Check the labels, and that "X-Y" is t_X - t_Y.'
     if curves and count < 4 and "quasar.source.east" in parameters:
         source = -parameters["quasar.source.east"].median + 1j * parameters["quasar.source.north"].median
         turns = np.unwrap(np.angle(curves[0].caustic @ [1, 1j] - source))

@@ -54,7 +54,7 @@ def fit_model(
 
 def find_modes(model: Model, data: Mapping[str, Any], settings: FitSettings, journal: Journal) -> list[Mode]:
     declared = variants.declared_variants(model, settings.variants)
-    problems = [(labels, complete(variant, data)) for labels, variant in declared]
+    problems = [(labels, complete(variant, data, journal)) for labels, variant in declared]
     spread = not any(name.endswith(".size") for name in settings.variants)
     return [mode for family, each in enumerate(problems) for mode in _modes(family, *each, spread, journal)]
 

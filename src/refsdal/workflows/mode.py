@@ -10,7 +10,7 @@ from scipy import ndimage
 from refsdal.imaging.detection import find_neighbours
 from refsdal.imaging.psf import ShapedPsf
 from refsdal.inference.compiling import compiled
-from refsdal.model.image_term import ImageTerm
+from refsdal.model.image_term import QUASAR, ImageTerm
 from refsdal.model.posterior import Posterior
 from refsdal.workflows import first_fit
 from refsdal.workflows.assembly import pixelated, size_limit
@@ -69,6 +69,7 @@ class Search:
         self.say("light, with the arcs masked")
         pilot = self._coarse(first_fit.fit_light(pilot, self.journal))
         self.history.append(("first PSF", pilot))
+        pilot = _with_knot_flux(pilot)
         sizes = _sizes(pilot)
         priors = {
             n: correction_priors(psf)
@@ -89,13 +90,13 @@ class Search:
             pilot = descent.with_noise_updated()
             self.history.append((f"{min(levels, grids)} of {grids} correction grids", pilot))
         pilot = regridded(_without_idle_knots(pilot, descent), sizes)
-        descent = self.settle(pilot, "final passes", 5)
+        descent = self.settle(pilot, "final passes", 4)
         self.history.append(("final", descent.end))
         return descent, sizes
 
     def coarsened(self, pilot: Pilot, sizes: Sizes, scale: float) -> Descent:
         """The mode with fewer nodes in each source, and the same noise."""
-        return self.settle(regridded(pilot, sizes, scale), "coarser source", 3, update_noise=False)
+        return self.descend(regridded(pilot, sizes, scale), "coarser source")
 
     def _coarse(self, light: Pilot) -> Pilot:
         """Everything but the PSF's corrections, with a coarse source, from the guess with the best evidence."""
@@ -145,6 +146,13 @@ def _without_neighbours(descent: Descent) -> Pilot:
         pilot = pilot.masking(name, find_neighbours(residual, protected, threshold=8.0))
     masked = Descent(replace(descent.start, problem=pilot.problem), descent.record)
     return masked.with_noise_updated()
+
+
+def _with_knot_flux(pilot: Pilot) -> Pilot:
+    for term in map(pilot.term, pilot.problem.frames):
+        if (fluxes := term.amplitudes(pilot.posterior.split(pilot.x)).get(QUASAR)) is not None:
+            pilot = pilot.with_term(f"data.{term.name}", replace(term, knot_flux=abs(fluxes.sum())))
+    return pilot
 
 
 def _without_idle_knots(pilot: Pilot, descent: Descent) -> Pilot:

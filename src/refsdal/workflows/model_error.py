@@ -1,8 +1,8 @@
 """The part of an image's residuals that its noise does not explain, measured and added to its variance.
 
 This extends the noise update of Chen et al. (2016). The added variance is
-(f_p points)^2 + (f_g galaxies)^2 + (f_a arcs)^2 + s light, with the four factors set by restricted maximum
-likelihood. They are zero for a model that fits to the noise.
+(f_p points)^2 + (f_c points)^4 + (f_g galaxies)^2 + (f_a arcs)^2 + s light, where the second term is for cores
+near saturation. Restricted maximum likelihood sets the factors, which are zero for a model that fits to the noise.
 """
 
 from collections.abc import Mapping
@@ -24,8 +24,10 @@ def excess_variance(
     """`variance` is that of the noise, and `spread` the share of each pixel's variance that the fit absorbs."""
     points, galaxies, arcs = (np.abs(parts[key]) for key in ("points", "galaxies", "arcs"))
     # A PSF's errors follow its envelope, and do not vanish in its dark rings.
-    points = np.maximum(points, ndimage.gaussian_filter(points, 1.0))
-    shapes = np.stack([points**2, galaxies**2, arcs**2, points + galaxies + arcs])
+    # The data cap that envelope, or a model too bright would excuse itself.
+    seen = ndimage.maximum_filter(np.abs(parts["points"] + residual * usable), 3)
+    points = np.minimum(np.maximum(points, ndimage.gaussian_filter(points, 1.0)), seen)
+    shapes = np.stack([points**2, points**4, galaxies**2, arcs**2, points + galaxies + arcs])
     shapes /= np.max(shapes / variance, axis=(1, 2), keepdims=True).clip(1e-300)
     freedom = 1 - ndimage.gaussian_filter(spread, 1.0).clip(0, 0.97)
     squares, known, free, basis = residual[usable] ** 2, variance[usable], freedom[usable], shapes[:, usable]

@@ -105,9 +105,9 @@ class Pilot:
 
     def with_noise(self, name: str, sigma: np.ndarray, excess: np.ndarray) -> Self:
         frame = self.problem.frames[name]
-        # The model's errors are taken to correlate as the noise does, since the same resampling smoothed both.
-        total = np.sqrt(sigma**2 + excess / frame.correlation[REACH, REACH])
-        whitener = Whitener.build(total, frame.image.usable, frame.correlation)
+        # Half of the model's error is taken to correlate as the noise does, having been resampled with it.
+        total = np.sqrt(sigma**2 + excess / 2 / frame.correlation[REACH, REACH])
+        whitener = Whitener.build(total, frame.image.usable, frame.correlation, excess / 2)
         term = replace(
             self.term(name), whitener=whitener, count=jax.numpy.asarray(float(frame.image.usable.sum()))
         )
