@@ -59,7 +59,7 @@ class Steps:
         raise np.linalg.LinAlgError("the correction to the determinant did not settle")
 
     def _curves(self, shortfall: Shortfall, peak: Peak) -> tuple[Correction, Peak]:
-        """Parabolas in the sources' variables, measured again until the mode that they give is within them."""
+        """Parabolas in the sources' variables, measured again until their mode lies within them."""
         rough = shortfall.posterior
         count, sources = rough.source_variables, len(rough.sources)
         spans = np.r_[np.full(count - sources, _WIDTH_SPAN), np.full(sources, _STRENGTH_SPAN)]
