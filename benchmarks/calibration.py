@@ -3,7 +3,8 @@
     python benchmarks/calibration.py OUT [FIRST LAST]
 
 Each mock's numbers go to OUT/SEED.json, so a run resumes, and several runs may share OUT. Each mock is
-sampled again with its reconstructed PSF held fixed. The chains are short: they need give only a mean and a width.
+sampled again with its reconstructed PSF held fixed. The chains are short: they need give only a mean and
+a width.
 """
 
 import json
@@ -57,8 +58,9 @@ def summarise(folder: Path) -> None:
             truth = np.array([record["truth"][name] for record in done])
             pulls, bias = (mean - truth) / sigma, 100 * (mean / truth - 1)
             print(
-                f"PSF {kind:7} {name:16} {len(done)} mocks: pulls {pulls.mean():+.2f}, rms {np.sqrt(np.mean(pulls**2)):.2f},"
-                f" largest {np.abs(pulls).max():.1f}; bias {bias.mean():+.2f} +- {bias.std(ddof=1) / np.sqrt(len(done)):.2f}%;"
+                f"PSF {kind:7} {name:16} {len(done)} mocks: pulls {pulls.mean():+.2f},"
+                f" rms {np.sqrt(np.mean(pulls**2)):.2f}, largest {np.abs(pulls).max():.1f};"
+                f" bias {bias.mean():+.2f} +- {bias.std(ddof=1) / np.sqrt(len(done)):.2f}%;"
                 f" median error {np.median(100 * sigma / truth):.2f}%"
             )
 

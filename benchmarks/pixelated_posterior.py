@@ -3,8 +3,8 @@
     python benchmarks/pixelated_posterior.py
 
 It needs autolens, numba and the data of examples/rxj1131.toml. Both codes get the same pixels, the same PSF,
-one ray per pixel, a source of 60 x 60 and all the cores. Each code's set-up is timed apart. Refsdal also samples the
-PSF and the galaxies' light, which PyAutoLens is spared.
+one ray per pixel, a source of 60 x 60 and all the cores. Each code's set-up is timed apart. Refsdal also
+samples the PSF and the galaxies' light, which PyAutoLens is spared.
 """
 
 import time
@@ -39,7 +39,8 @@ def time_refsdal() -> tuple[Pilot, float]:
     seconds = time.perf_counter() - ready
     ess = estimates({"slope": chains.draws["lens.mass.slope"][:, -DRAWS:]})["slope"].ess
     print(
-        f"refsdal: set-up and warm-up {ready - began:.0f} s; {4 * DRAWS} draws in {seconds:.1f} s, ESS {ess:.0f}"
+        f"refsdal: set-up and warm-up {ready - began:.0f} s;"
+        f" {4 * DRAWS} draws in {seconds:.1f} s, ESS {ess:.0f}"
     )
     return mode.descent.end, seconds / ess
 
@@ -85,5 +86,6 @@ if __name__ == "__main__":
     pilot, ours = time_refsdal()
     theirs = time_autolens(pilot)
     print(
-        f"one independent sample {ours:.3f} s; one evidence {theirs:.3f} s; ratio {ours / theirs:.3f} (target 0.333)"
+        f"one independent sample {ours:.3f} s; one evidence {theirs:.3f} s;"
+        f" ratio {ours / theirs:.3f} (target 0.333)"
     )

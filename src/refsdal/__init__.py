@@ -1,4 +1,4 @@
-"""Strong gravitational lens modelling. The public names are listed in `__init__.pyi` and load on first use."""
+"""Strong gravitational lens modelling. The public names are in `__init__.pyi` and load on first use."""
 
 import lazy_loader
 

@@ -8,8 +8,8 @@ import pytest
 import refsdal as rd
 from refsdal.imaging.kernel import Kernel
 from refsdal.inference.tree import replace_named
-from refsdal.workflows import variants
 from refsdal.model.term import SCALARS
+from refsdal.workflows import variants
 from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
 from refsdal.workflows.first_fit import residuals_of, starting_pilot
@@ -64,7 +64,7 @@ def test_the_knot_is_found_and_stays_out_of_the_psf(mock, result):
 
 
 def test_every_derivative_agrees_with_differences(mock):
-    """The batched, single-precision derivatives are compiled apart from the values, and set the mass matrix."""
+    """The batched, single-precision derivatives compile apart from the values, and set the mass matrix."""
     problem = complete(*with_knot(mock))
     pilot = starting_pilot(problem, assemble(problem))
     posterior, term, random = pilot.posterior, pilot.term("image"), np.random.default_rng(0)

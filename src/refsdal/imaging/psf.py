@@ -30,8 +30,8 @@ _GUESS_REACH = 22  # in FWHM
 class PsfGaussian(Component):
     """One Gaussian of the first PSF: its log weight, its log width in FWHM, and its ellipticity.
 
-    Those are frozen once the corrections are free. `extra`, a signed share of the light, is not: it changes the
-    PSF's radial profile, which independent knots could do only at a great cost in their prior.
+    Those are frozen once the corrections are free. `extra`, a signed share of the light, is not: it changes
+    the PSF's radial profile, which independent knots could do only at a great cost in their prior.
     """
 
     log_weight: Parameter = parameter()
@@ -116,7 +116,7 @@ class Psf(eqx.Module):
         parts = jax.tree.map(lambda *values: jnp.stack(values), *first.gaussians)
         weights = jax.nn.softmax(jnp.append(parts.log_weight, -jnp.inf if self.guess is None else 0.0))
         sigma = self.fwhm * jnp.exp(parts.log_width)
-        # The extra light leaves the core's flux as it is, or it would trade against the point sources' fluxes.
+        # The extra light keeps the core's flux, or it would trade against the point sources' fluxes.
         cores = 1 / (1 + 4 * jnp.exp(2 * parts.log_width))
         kept = 1 - parts.extra @ cores / (weights @ jnp.append(cores, self.guess_core))
         weights = kept * weights + jnp.append(parts.extra, 0.0)

@@ -13,7 +13,8 @@ from scipy import sparse
 class Field:
     """The prior exp(-1/2 sum_i strength[band_i] (R s)_i^2) on the coefficients s = x[index].
 
-    Where `tuned`, the evidence sets the strengths, up to `strongest`. R may have more rows than columns only with one band.
+    Where `tuned`, the evidence sets the strengths, up to `strongest`. R may have more rows than columns only
+    with one band.
     """
 
     index: np.ndarray

@@ -104,7 +104,7 @@ class Sampler:
         random: np.random.Generator,
         shortening: float = 1.0,
     ) -> Run:
-        """Continue one chain from each row of `white`. They step together, and share each pass over the factor."""
+        """Continue one chain from each row of `white`. They share each pass over the factor."""
         first, scale = len(metric.coupling), metric.scale
         length = shortening * metric.trajectory_length
         columns, unscale = np.r_[-metric.coupling, np.eye(len(scale))], np.linalg.inv(scale)
@@ -153,7 +153,7 @@ class Sampler:
     def warm_up(
         self, white: np.ndarray, rounds: int, step: float, metric: Metric, random: np.random.Generator
     ) -> tuple[Run, float]:
-        """Tune the step by stochastic approximation. The trajectories start short, for chains yet to spread."""
+        """Tune the step by stochastic approximation. Trajectories start short, for chains yet to spread."""
         steps, runs = [], []
         for done in range(rounds):
             runs.append(self.advance(white, 1, step, metric, random, min(1.0, (done + 1) / 6)))

@@ -19,7 +19,10 @@ def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
 
 
 class Metric(NamedTuple):
-    """The others move by -`coupling` times the last coordinates, whose scatter and gradients' scatter are kept."""
+    """The others move by -`coupling` times the last coordinates.
+
+    The scatter of those, and that of their gradients, is kept.
+    """
 
     coupling: np.ndarray
     positions: np.ndarray
@@ -27,7 +30,7 @@ class Metric(NamedTuple):
 
     @classmethod
     def from_hessian(cls, linear: LinearModel, target: Target, count: int) -> "Metric":
-        """From the true Hessian's last `count` columns, by differences of the gradient around the target's x."""
+        """From the true Hessian's last `count` columns, by differencing the gradient at the target's x."""
         centre = target.x[target.free]
         first = len(centre) - count
         steps = _PROBE * linear.colour(np.eye(len(centre), count, -first)).T

@@ -1,9 +1,9 @@
 """A pixelated source's grid: it follows the rays, and its nodes crowd where the light is.
 
-Source positions are first taken to the rays' own frame: the affine map that best returns them to where a pilot
-fit put them. So the prior prefers no size and no shape of the source, and does not hold the lens at the pilot's
-along the degeneracies that stretch a source. A radial stretch r (1 + r^2 / core^2)^(-3/8) then gives the place
-among the nodes.
+Source positions are first taken to the rays' own frame: the affine map that best returns them to where a
+pilot fit put them. So the prior prefers no size and no shape of the source, and does not hold the lens at
+the pilot's along the degeneracies that stretch a source. A radial stretch r (1 + r^2 / core^2)^(-3/8) then
+gives the place among the nodes.
 """
 
 import math
@@ -27,7 +27,7 @@ def _squeeze(radius_squared: Array, core: Array) -> Array:
 
 
 class SourceGrid(eqx.Module):
-    """The coefficients fill a square of side `stride`. Grids of every smaller size share its compiled code."""
+    """The coefficients fill a square of side `stride`. All smaller grids share its compiled code."""
 
     projector: Array  # from the rays' positions to their frame's origin and two axes
     core: Array

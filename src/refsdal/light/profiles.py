@@ -25,7 +25,7 @@ class Scales(NamedTuple):
 
 
 class LightProfile(Elliptical):
-    """Each shape's brightness within its pivot radius is about 1, so that its amplitude is a number that the data measure."""
+    """Each shape's brightness within its pivot radius is about 1, so the data measure its amplitude."""
 
     @abstractmethod
     def pivots(self, scales: Scales) -> Array:

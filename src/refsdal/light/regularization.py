@@ -40,7 +40,7 @@ def source_prior(
     """A prior for the nodes, and coefficients that reproduce a pilot's `light` along the mapping's rays.
 
     With "brightness", a node's curvature is measured against the pilot's smoothed brightness there. Nodes of
-    like brightness form a band with its own strength, so the evidence also decides how steep the weighting is.
+    like brightness form a band with its own strength, so the evidence also decides the weighting's slope.
     """
     stride = math.isqrt(mapping.shape[1])
     hits = mapping.sum(0).reshape(stride, stride)

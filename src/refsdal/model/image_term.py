@@ -102,7 +102,7 @@ class ImageTerm(Term):
     def light(
         self, model: Model, blocks: Blocks, name: str, x: Array, y: Array, frame: Array | None = None
     ) -> Array:
-        """A galaxy's light per pixel at points of its own plane, which are the rays unless a frame is given."""
+        """A galaxy's light per pixel at points of its own plane: the rays, unless a frame is given."""
         total, amplitudes = jnp.zeros_like(x), self.amplitudes(blocks)
         for key, part in model.galaxy(name).parts("light").items():
             if isinstance(part, Pixels):

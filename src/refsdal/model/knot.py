@@ -9,7 +9,7 @@ _NEWTON_STEPS = 3
 
 
 def knot_images(lens: Lens, x: Array, y: Array, offset: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-    """x, y and |magnification|, from the quasar's images and the knot's (x, y) from the quasar in their plane."""
+    """x, y and |magnification|, from the quasar's images and the knot's source-plane offset (x, y)."""
     landing, jacobian = lens.differenced(x, y)
     wanted = landing + jnp.stack(offset)[:, None]
     for _ in range(_NEWTON_STEPS):

@@ -11,7 +11,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 48, endpoint=False) + 2.4 * np.arange(len(_E
 
 
 def flux_and_half_light_radius(brightness: Callable[[Array, Array], Array]) -> tuple[Array, Array]:
-    """`brightness` is a function of the offset from the centre. The flux is its integral over square arcsec."""
+    """`brightness` takes the offset from the centre. The flux is its integral over square arcsec."""
     radii = np.sqrt(_EDGES[1:] * _EDGES[:-1])[:, None]
     light = brightness(
         jnp.asarray(radii * np.cos(_ANGLES)).ravel(), jnp.asarray(radii * np.sin(_ANGLES)).ravel()

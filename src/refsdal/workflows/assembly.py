@@ -113,7 +113,7 @@ def _image_term(name: str, frame: Frame, problem: Problem, start: Model) -> Imag
 
 
 def _source_mask(frame: Frame, problem: Problem, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """How much lensed light each ray carries. It fades out at the deflectors' centres, where rays scatter widely."""
+    """Each ray's share of lensed light. It fades at the deflectors' centres, where rays scatter widely."""
     image, weights = frame.image, np.ones(len(x))
     if image.source_mask is not None:
         column, row = np.round(image.grid.to_pixel(x, y)).astype(int).clip(0, len(image.pixels) - 1)
@@ -129,7 +129,7 @@ def _source_mask(frame: Frame, problem: Problem, x: np.ndarray, y: np.ndarray) -
 
 
 def _amplitude_scales(frame: Frame, problem: Problem, start: Model, scales: Scales) -> dict[str, np.ndarray]:
-    """The widths of the amplitudes' priors: a few times the light that the image shows at each one's place."""
+    """The widths of the amplitudes' priors: a few times the light in the image at each one's place."""
     image = frame.image
     values, noise = mended(image), np.median(image.sigma[image.usable])
     sky = np.percentile(values[image.usable], 10)

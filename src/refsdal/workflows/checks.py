@@ -25,13 +25,14 @@ def of_chains(parameters: Mapping[str, Estimate], totals: Mapping[str, float]) -
     if slow:
         worst = parameters[slow[0]]
         yield (
-            f"The chains miss R-hat <= {MAX_R_HAT} or ESS >= {MIN_ESS} for {len(slow)} of the parameters; {slow[0]}"
-            f" has R-hat {worst.r_hat:.4f} and ESS {worst.ess:.0f}. Raise sampler.max_draws, or narrow its prior."
+            f"The chains miss R-hat <= {MAX_R_HAT} or ESS >= {MIN_ESS} for {len(slow)} of the parameters;"
+            f" {slow[0]} has R-hat {worst.r_hat:.4f} and ESS {worst.ess:.0f}."
+            " Raise sampler.max_draws, or narrow its prior."
         )
     if totals["divergences"] > 0.05 * totals["trajectories"]:
         yield (
-            f"{totals['divergences'] / totals['trajectories']:.0%} of the trajectories diverged, so part of the"
-            " posterior may be missed. Fix the parameters that the data do not measure."
+            f"{totals['divergences'] / totals['trajectories']:.0%} of the trajectories diverged, so part of"
+            " the posterior may be missed. Fix the parameters that the data do not measure."
         )
 
 
@@ -46,9 +47,8 @@ def unexplained_arcs(image: ImageProducts) -> float:
 
 
 def of_images(images: Mapping[str, ImageProducts], has_quasar: bool) -> Iterator[str]:
-    if (
-        has_quasar
-    ):  # Its images hold the model, and `of_quasar` checks them; the host may be too faint to see.
+    if has_quasar:
+        # Its images hold the model, and `of_quasar` checks them; the host may be too faint to see.
         images = {name: image for name, image in images.items() if _arc_signal(image) > 10 * _LEAST_ARCS}
     elif images and max(map(_arc_signal, images.values())) < _LEAST_ARCS:
         yield "No lensed light stands out from the noise, so the mass is not measured. Check lens.position."
@@ -56,8 +56,8 @@ def of_images(images: Mapping[str, ImageProducts], has_quasar: bool) -> Iterator
     for name, image in images.items():
         if not (share := unexplained_arcs(image)) < _MOST_UNEXPLAINED:
             yield (
-                f"data.{name}: the residuals are structured, at {share:.0%} of the arcs' light. Look at them for a"
-                " galaxy to add or to mask, and check lens.position, the PSF and the noise."
+                f"data.{name}: the residuals are structured, at {share:.0%} of the arcs' light. Look at"
+                " them for a galaxy to add or to mask, and check lens.position, the PSF and the noise."
             )
 
 
@@ -75,16 +75,22 @@ def of_quasar(
     misses = np.abs(residuals_of(posterior.terms["quasar"], posterior.layout, posterior.split(pilot.x)))
     if misses[: 2 * count].max() > _LARGEST_MISS:
         yield (
-            f"The model misses a quasar image by {misses[: 2 * count].max():.0f} times quasar.astrometric_error."
-            " Check that each listed point is an image, and add any nearby galaxy."
+            f"The model misses a quasar image by {misses[: 2 * count].max():.0f} times"
+            " quasar.astrometric_error. Check that each listed point is an image, and add any nearby galaxy."
         )
     elif misses.max() > _LARGEST_MISS:
-        yield f'The model misses a delay or a flux by {misses.max():.0f} sigma. Check the labels, and that "X-Y" is t_X - t_Y.'
+        yield (
+            f"The model misses a delay or a flux by {misses.max():.0f} sigma."
+            ' Check the labels, and that "X-Y" is t_X - t_Y.'
+        )
     if curves and count < 4 and "quasar.source.east" in parameters:
         source = -parameters["quasar.source.east"].median + 1j * parameters["quasar.source.north"].median
         turns = np.unwrap(np.angle(curves[0].caustic @ [1, 1j] - source))
         if abs(turns[-1] - turns[0]) > np.pi:
-            yield f"The model makes four images of the quasar, but {count} are listed. List them all, or fix the mass."
+            yield (
+                f"The model makes four images of the quasar, but {count} are listed."
+                " List them all, or fix the mass."
+            )
 
 
 def of_priors(pilot: Pilot, draws: np.ndarray) -> Iterator[str]:
@@ -96,4 +102,7 @@ def of_priors(pilot: Pilot, draws: np.ndarray) -> Iterator[str]:
             and name.startswith(("lens.mass", "cosmology", "ddt_model"))
             and ".center." not in name
         ):
-            yield f"{name}: the data push it to the edge of its prior. Widen that, or look for a fault in the model."
+            yield (
+                f"{name}: the data push it to the edge of its prior."
+                " Widen that, or look for a fault in the model."
+            )

@@ -58,8 +58,9 @@ class Density:
         return {name: float(values[name]) for name in posterior.layout.free_names}
 
     def log_likelihood(self, parameters: Mapping[str, float]) -> float:
-        """The marginal route: ln p(data | parameters), with the rest integrated out. Unnamed ones stay at the mode.
+        """The marginal route: ln p(data | parameters), with the rest integrated out.
 
+        Unnamed parameters stay at the mode.
         It is exact for a fixed PSF. A reconstructed PSF's knots are integrated in Laplace's approximation.
         """
         values = self.parameters(self.mode)

@@ -111,8 +111,9 @@ def _check_point_signal(pilot: Pilot) -> None:
         )
         if frame.image.psf is None and not signal > _LEAST_POINT_SIGNAL:
             raise InputError(
-                f"data.{name}.psf: missing, and the quasar's images are too faint to give one (signal-to-noise"
-                f" ratio {signal:.0f}, where {_LEAST_POINT_SIGNAL} is needed); give a PSF from a star"
+                f"data.{name}.psf: missing, and the quasar's images are too faint to give one"
+                f" (signal-to-noise ratio {signal:.0f}, where {_LEAST_POINT_SIGNAL} is needed);"
+                " give a PSF from a star"
             )
 
 

@@ -36,12 +36,12 @@ class Frame:
 
     @classmethod
     def cut(cls, name: str, image: Image, radius: float, points: np.ndarray) -> "Frame":
-        """`points` holds the quasar images' (x, y). Sides come in steps, so that lenses share compiled code."""
+        """`points` holds the quasar images' (x, y). Sides come in steps, so lenses share compiled code."""
         half = 4 * math.ceil(radius / image.grid.scale / 4)
         if not 8 <= half <= LARGEST_SIDE // 2:
             raise InputError(
-                f'data.{name}.radius: a circle of {radius:.3g}" is {2 * half + 1} pixels across, and a fit takes'
-                f" 17 to {LARGEST_SIDE}; check the pixel scale, or set the radius"
+                f'data.{name}.radius: a circle of {radius:.3g}" is {2 * half + 1} pixels across, and a fit'
+                f" takes 17 to {LARGEST_SIDE}; check the pixel scale, or set the radius"
             )
         wide = image.crop(*image.grid.reference, half + 40)
         wide = replace(wide, usable=wide.usable & ~find_bad_pixels(wide))
@@ -67,8 +67,8 @@ def _point_width(name: str, image: Image, points: np.ndarray) -> float:
     )
     if image.psf is not None and image.psf.fwhm > _LARGEST_WIDTH_RATIO * max(seen, 1.2):
         raise InputError(
-            f"data.{name}.psf: is {image.psf.fwhm:.1f} pixels wide, but the quasar's images are {seen:.1f}; give"
-            " psf_oversampling if its pixels are finer, or leave it out"
+            f"data.{name}.psf: is {image.psf.fwhm:.1f} pixels wide, but the quasar's images are {seen:.1f};"
+            " give psf_oversampling if its pixels are finer, or leave it out"
         )
     return seen if image.psf is None or seen < 0.85 * image.psf.fwhm else image.psf.fwhm
 
@@ -100,13 +100,14 @@ def around(x: float, y: float, sigma: float) -> Position:
 
 def _image_of(name: str, place: Pixel, images: Mapping[str, Image]) -> Image:
     key = place.data or next(iter(images), None)
-    if key not in images:
+    if key is None or key not in images:
         remedy = unknown_key(key, images) if key else "give east and north instead"
         raise InputError(f"{name}: is a pixel of an image that is not among the data; {remedy}")
     rows, columns = images[key].pixels.shape
     if not (-0.5 <= place.x < columns - 0.5 and -0.5 <= place.y < rows - 0.5):
         raise InputError(
-            f"{name}: ({place.x:g}, {place.y:g}) lies outside the {columns} x {rows} image; give a 0-based (x, y)"
+            f"{name}: ({place.x:g}, {place.y:g}) lies outside the {columns} x {rows} image;"
+            " give a 0-based (x, y)"
         )
     return images[key]
 
@@ -119,7 +120,7 @@ def sky_position(name: str, place: Any, images: Mapping[str, Image]) -> tuple[fl
 
 
 def quasar_position(label: str, place: Any, images: Mapping[str, Image]) -> Position:
-    """A prior around the peak near a rough place. Priors stand as given, and so does everything without images."""
+    """A prior around the peak near a rough place. Priors stand as given, as does all without images."""
     name = f"quasar.images.{label}"
     if not isinstance(place, Pixel) and not (images and _is_rough(place)):
         return place
@@ -147,7 +148,8 @@ def lens_pixel(model: Model, images: Mapping[str, Image]) -> Pixel:
         _image_of("lens.position", given, images)
         return Pixel(given.x, given.y, given.data or name)
     if given is not None:
-        return Pixel(*map(float, image.grid.to_pixel(*nominal(given))), name)
+        column, row = image.grid.to_pixel(*nominal(given))
+        return Pixel(float(column), float(row), name)
     places = model.source.quasar.images if model.source.quasar else {}
     pixels = {label: p for label, p in places.items() if isinstance(p, Pixel) and p.data in (None, name)}
     peaks = [refine_peak(_image_of(f"quasar.images.{k}", p, images), p.x, p.y) for k, p in pixels.items()]

@@ -11,7 +11,7 @@ from refsdal.files.atomic import write_bytes
 
 
 class Journal:
-    """A fit is deterministic. Run again, it takes the same steps in the same order, and reads the finished ones."""
+    """A fit is deterministic. Run again, it takes the same steps in order, and reads the finished ones."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder, self.count = folder, 0

@@ -41,7 +41,7 @@ def with_knot_placed(pilot: Pilot) -> Pilot:
     compact = ndimage.gaussian_filter(left, width / 2) - ndimage.gaussian_filter(left, 1.5 * width)
     pixels = frame.image.grid.to_pixel(x, y)[::-1]
     light, weight = (ndimage.map_coordinates(values, pixels, order=1) for values in (compact, 1 / variance))
-    # A knot lights all its images, so each may count for no more than twice the flux that the median one shows.
+    # A knot lights all its images, so each counts for at most twice the flux that the median one shows.
     flux = light / magnification.clip(1e-3)
     flux = np.minimum(flux, 2 * np.median(flux, axis=1, keepdims=True))
     information = weight * magnification**2

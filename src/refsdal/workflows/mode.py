@@ -99,7 +99,7 @@ class Search:
         return self.descend(regridded(pilot, sizes, scale), "coarser source")
 
     def _coarse(self, light: Pilot) -> Pilot:
-        """Everything but the PSF's corrections, with a coarse source, from the guess with the best evidence."""
+        """All but the PSF's corrections, with a coarse source, from the guess with the best evidence."""
         guesses = light.problem.guesses if light.problem.model.source.quasar is None else []
         starts = [first_fit.with_guess(light, guess) for guess in guesses[:3]] or [light]
         tries = []

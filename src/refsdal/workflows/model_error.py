@@ -1,8 +1,9 @@
 """The part of an image's residuals that its noise does not explain, measured and added to its variance.
 
 This extends the noise update of Chen et al. (2016). The added variance is
-(f_p points)^2 + (f_c points)^4 + (f_g galaxies)^2 + (f_a arcs)^2 + s light, where the second term is for cores
-near saturation. Restricted maximum likelihood sets the factors, which are zero for a model that fits to the noise.
+(f_p points)^2 + (f_c points)^4 + (f_g galaxies)^2 + (f_a arcs)^2 + s light, where the second term is for
+cores near saturation. Restricted maximum likelihood sets the factors, which are zero for a model that
+fits to the noise.
 """
 
 from collections.abc import Mapping
@@ -21,7 +22,7 @@ def excess_variance(
     parts: Mapping[str, np.ndarray],
     usable: np.ndarray,
 ) -> np.ndarray:
-    """`variance` is that of the noise, and `spread` the share of each pixel's variance that the fit absorbs."""
+    """`variance` is the noise's, and `spread` the share of each pixel's variance that the fit absorbs."""
     points, galaxies, arcs = (np.abs(parts[key]) for key in ("points", "galaxies", "arcs"))
     # A PSF's errors follow its envelope, and do not vanish in its dark rings.
     # The data cap that envelope, or a model too bright would excuse itself.

@@ -120,7 +120,7 @@ class Pilot:
         return replace(self, problem=replace(self.problem, frames=self.problem.frames | {name: frame}))
 
     def regridded(self, name: str, source: str, size: int, light: np.ndarray | None = None) -> Self:
-        """With a source's grid and prior laid out anew for its present light, or for this light along the rays."""
+        """With a source's grid and prior laid out anew for its light, or for this light along the rays."""
         term, view = self.term(name), self.views[name]
         weights = np.asarray(term.rays.weights)
         light = view["light"][source] if light is None else light * weights

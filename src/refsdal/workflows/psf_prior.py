@@ -22,7 +22,7 @@ def _at_knots(psf: ShapedPsf) -> Array:
 
 
 def correction_priors(psf: ShapedPsf) -> list[Field]:
-    """One field for each grid, from the finest. The evidence sets their fractions, in inner and outer rings."""
+    """One field per grid, from the finest. The evidence sets their fractions, in inner and outer rings."""
     fields, rings = [], np.round(KNOT_RADII).astype(int)
     radii = np.arange(rings.max() + 1) + 0.5
     wing = 0.0  # the envelope times radius^3, which is taken never to fall: no real wing is steeper
@@ -32,7 +32,7 @@ def correction_priors(psf: ShapedPsf) -> list[Field]:
         wings = np.maximum.accumulate(np.maximum(profile * cubes, wing * (radii > 2 * _CORE)))
         wing = wings[KNOTS // 2]
         envelope = np.maximum((wings / cubes)[rings], ndimage.gaussian_filter(values, 1.0))
-        knots = np.flatnonzero((rings <= KNOTS // 2) & (KNOT_RADII >= _CORE * (level > 0)))
+        knots = np.flatnonzero((rings <= KNOTS // 2) & (_CORE * (level > 0) <= KNOT_RADII))
         field = Field.independent(
             level * KNOTS**2 + knots, _FIRST_FRACTION * envelope.flat[knots], tuned=True
         )

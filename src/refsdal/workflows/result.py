@@ -11,7 +11,7 @@ from refsdal.model.declaration import Model
 
 @dataclass(frozen=True)
 class SourceProducts:
-    """A source's surface brightness and its error, in the image's unit per image pixel, on the source plane."""
+    """Surface brightness on the source plane and its error, in the image's unit per image pixel."""
 
     grid: PixelGrid
     brightness: np.ndarray
@@ -30,7 +30,7 @@ class PsfStep:
 
 @dataclass(frozen=True)
 class PsfProducts:
-    """The pixel-integrated PSF on the image's axes, `oversampling` samples to a pixel, centred, of unit sum."""
+    """The pixel-integrated PSF on the image's axes: `oversampling` samples a pixel, centred, unit sum."""
 
     values: np.ndarray
     error: np.ndarray

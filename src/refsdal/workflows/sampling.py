@@ -98,9 +98,9 @@ class Chains:
     def log_evidence(self) -> tuple[float, float]:
         """ln Z of the whole model, with its error.
 
-        Z = p(d | theta) p(theta) / p(theta | d) at the mode's declared parameters theta (Chib 1995). The first
-        factor is the linear model's evidence, and the last is a Gaussian fitted to the draws. A jackknife over
-        stretches of the chains removes that fit's bias and gives its error.
+        Z = p(d | theta) p(theta) / p(theta | d) at the mode's declared parameters theta (Chib 1995). The
+        first factor is the linear model's evidence, and the last is a Gaussian fitted to the draws. A
+        jackknife over stretches of the chains removes that fit's bias and gives its error.
         """
         pilot = self.descent.end
         draws = self.joined("scalars") - pilot.x[pilot.fields[SCALARS].index]
