@@ -26,7 +26,7 @@ def _checked(name: str, declared: Any, bounds: tuple[float, float]) -> Any:
         if isinstance(declared, Ref):
             return declared
         if isinstance(declared, bool) or not (
-            isinstance(declared, numbers.Real | Array) and np.ndim(declared) == 0
+            isinstance(declared, numbers.Real) or (isinstance(declared, Array) and declared.ndim == 0)
         ):
             raise InputError(f"give a number, a prior or a reference, not {declared!r}")
         if not bounds[0] <= float(declared) <= bounds[1]:

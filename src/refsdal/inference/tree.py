@@ -50,7 +50,7 @@ def map_parameters(node: T, change: Callable[[str, Any, Mapping[str, Any]], Any]
     metadata = {field.name: field.metadata for field in fields}
     parts = {}
     for key, part in children(node).items():
-        about = metadata.get(key, {})
+        about: Mapping[str, Any] = metadata.get(key, {})
         if "bounds" in about and part is not None:
             parts[key] = change(join(prefix, key), part, about)
         elif not about.get("static"):

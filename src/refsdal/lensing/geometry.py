@@ -83,7 +83,7 @@ class Elliptical(Centered):
         return {"q": (1 - size) / (1 + size), "angle": position_angle(self.e1, self.e2)}
 
 
-def circularize(x: Array, y: Array, e1: ArrayLike, e2: ArrayLike) -> tuple[Array, Array]:
+def circularize(x: Array | float, y: Array | float, e1: ArrayLike, e2: ArrayLike) -> tuple[Array, Array]:
     """Map ellipses to circles of equal area, so that the length is the intermediate-axis radius.
 
     w = (z - e conj(z)) / sqrt(1 - |e|^2), with z = x + i y and e = e1 + i e2. It is smooth at q = 1.

@@ -111,7 +111,8 @@ class MultiGaussian(LightProfile):
             raise InputError(f"count is {self.count!r}; give a whole number of Gaussians from 2 to 40")
 
     def pivots(self, scales: Scales) -> Array:
-        return scales.smallest * (scales.largest / scales.smallest) ** jnp.linspace(0, 1, self.count)
+        powers = jnp.linspace(0, 1, self.count)
+        return jnp.asarray(scales.smallest * (scales.largest / scales.smallest) ** powers)
 
     def ellipticities(self) -> tuple[Array, Array]:
         """Each Gaussian's (e1, e2). The twist adds as a distortion does, so the sum stays physical."""

@@ -60,8 +60,8 @@ class Density:
     def log_likelihood(self, parameters: Mapping[str, float]) -> float:
         """The marginal route: ln p(data | parameters), with the rest integrated out.
 
-        Unnamed parameters stay at the mode.
-        It is exact for a fixed PSF. A reconstructed PSF's knots are integrated in Laplace's approximation.
+        Unnamed parameters stay at the mode. It is exact for a fixed PSF. A reconstructed PSF's knots
+        are integrated in Laplace's approximation.
         """
         values = self.parameters(self.mode)
         for name in parameters.keys() - values.keys():

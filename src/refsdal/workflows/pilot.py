@@ -78,7 +78,7 @@ class Pilot:
     def noise(self, name: str) -> np.ndarray:
         """The data's own sigma. The model sets the photon noise, since noisy pixels would bias it."""
         parts = self.views[name]["parts"]
-        return np.sqrt(self.problem.frames[name].image.variance(sum(parts.values())))
+        return np.sqrt(self.problem.frames[name].image.variance(np.asarray(sum(parts.values()))))
 
     def chi2(self, name: str) -> float:
         """The mean squared residual against the data's own noise."""
@@ -125,7 +125,8 @@ class Pilot:
         weights = np.asarray(term.rays.weights)
         light = view["light"][source] if light is None else light * weights
         inside = np.hypot(term.rays.x, term.rays.y) <= self.problem.frames[name].radius
-        grid = term.grids[source].around(*view["landings"][source], light, inside & (weights > 0.5), size)
+        x, y = view["landings"][source]
+        grid = term.grids[source].around(x, y, light, inside & (weights > 0.5), size)
         term = replace(term, grids=term.grids | {source: grid})
         pilot = self.with_term(f"data.{name}", term)
         mapping = term.mapping(source, pilot.views[name]["stencils"][source])

@@ -62,7 +62,7 @@ def _bound(layout: Layout, u: jax.Array) -> tuple[Model, dict[str, Any]]:
     values["theta_e_total"] = model.tracer().einstein_radius(first_center(model.lens, "mass").xy, 1.0)
     if model.cosmology is not None:
         values |= {"ddt_model": model.observed_ddt(), "h0_model": model.cosmology.h0 / model.sheet_factor()}
-    elif model.has_redshifts:
+    elif model.lens.z is not None and model.source.z is not None:
         unit = Cosmology(h0=1.0).time_delay_distance(model.lens.z, model.source.z)
         values["h0_model"] = unit / model.ddt_model
     return model, values
