@@ -16,6 +16,8 @@ from astropy.utils.exceptions import AstropyWarning
 from refsdal.errors import InputError
 from refsdal.files.text_table import read_text_columns
 
+MAX_BYTES = 2_000_000_000  # once unpacked
+
 _MISSING = ["", "-", "--", "...", "na", "n/a", "#n/a", "nan", "null", "none", "indef"]
 _BRACKETED = re.compile(r"[(\[]([^)\]]*)[)\]]\s*$")
 _SEXTRACTOR = re.compile(r"^#\s*1\s+[A-Za-z].*\s+#\s*\d+\s+[A-Za-z]", re.MULTILINE)
@@ -110,8 +112,7 @@ def read_table(path: Path | str) -> Table:
     """Read a table, whatever its file is called. Titles, remarks after "#" and empty rows are passed over."""
     path = Path(path)
     try:
-        with path.open("rb") as raw, get_readable_fileobj(raw, encoding="binary") as stream:
-            content = stream.read()
+        content = _content(path)
         with warnings.catch_warnings(action="ignore", category=AstropyWarning):
             table = (
                 _read_fits(path, content) if content.startswith(b"SIMPLE  =") else _read_text(path, content)
@@ -128,6 +129,18 @@ def read_table(path: Path | str) -> Table:
     if not table.columns or not len(table):
         raise InputError(f"{path}: the table has no rows")
     return table
+
+
+def _content(path: Path) -> bytes:
+    if path.stat().st_size <= MAX_BYTES:
+        with path.open("rb") as raw, get_readable_fileobj(raw, encoding="binary") as stream:
+            chunks, size = [], 0
+            while size <= MAX_BYTES and (chunk := stream.read(2**24)):
+                chunks.append(chunk)
+                size += len(chunk)
+        if size <= MAX_BYTES:
+            return b"".join(chunks)
+    raise InputError(f"{path}: over the limit of {MAX_BYTES / 1e9:g} GB; keep fewer rows or columns")
 
 
 def _from_astropy(path: Path, table: astropy_table.Table) -> Table:

@@ -10,6 +10,8 @@ import pydantic
 
 from refsdal.errors import InputError
 
+MAX_BYTES = 20_000_000
+
 S = TypeVar("S", bound="Section")
 
 
@@ -37,7 +39,11 @@ class Section(pydantic.BaseModel):
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_BYTES / 1e6:g} MB; give a TOML configuration")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give the path of a TOML configuration") from None
     except UnicodeDecodeError:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from refsdal.errors import InputError
+from refsdal.model.covariance import checked_covariance
 
 
 @dataclass(frozen=True, init=False)
@@ -27,7 +28,9 @@ class Delays:
         table = np.array([_measurement(key, value) for key, value in measured.items()])
         object.__setattr__(self, "pairs", tuple(map(_pair, measured)))
         object.__setattr__(self, "days", table[:, 0])
-        given = np.diag(table[:, 1] ** 2) if covariance is None else _covariance(covariance, len(table))
+        given = np.diag(table[:, 1] ** 2)
+        if covariance is not None:
+            given = checked_covariance(covariance, len(table), "delays.covariance", "pairs")
         object.__setattr__(self, "covariance", given)
 
     def differences(self, labels: Sequence[str]) -> np.ndarray:
@@ -59,14 +62,3 @@ def _measurement(key: str, value: Sequence[float]) -> Sequence[float]:
     if np.shape(value) != (2,) or not np.isfinite(value).all() or value[1] <= 0:
         raise InputError(f"delays.{key}: give [days, error] with a positive error, not {value}")
     return value
-
-
-def _covariance(given: Sequence[Sequence[float]], count: int) -> np.ndarray:
-    if len(given) != count or any(np.shape(row) != (count,) for row in given):
-        raise InputError(
-            f"delays.covariance: give {count} rows of {count} numbers, in the order of the pairs"
-        )
-    matrix = np.array(given, float)
-    if not np.allclose(matrix, matrix.T) or np.linalg.eigvalsh(matrix)[0] <= 0:
-        raise InputError("delays.covariance: not symmetric and positive definite; check its entries")
-    return matrix
