@@ -3,9 +3,12 @@ import json
 import numpy as np
 import pytest
 from astropy.io import fits
+from astropy.table import Table
 from typer.testing import CliRunner
 
+from refsdal.cli.inspect import inspect
 from refsdal.cli.main import app
+from refsdal.errors import InputError
 
 
 def test_inspect_an_image(tmp_path):
@@ -22,6 +25,13 @@ def test_inspect_an_image(tmp_path):
     assert (facts["electrons_per_unit"], facts["unusable_pixels"], facts["bad_pixels"]) == (900, 1, 1)
     assert facts["correlation"]["along_rows"] == pytest.approx(0.4 / 1.16, abs=0.05)
     assert facts["correlation"]["along_columns"] == 0
+
+
+@pytest.mark.parametrize("name", ["galaxies.csv", "galaxies.fits"])
+def test_inspect_names_a_catalogue(tmp_path, name):
+    Table({"RA": [10.0, 10.1], "Dec": [2.0, 2.1], "mag": [22.0, 23.0]}).write(tmp_path / name)
+    with pytest.raises(InputError, match=r"is a catalogue.*refsdal counts"):
+        inspect(tmp_path / name)
 
 
 def test_inspect_needs_no_pixel_scale(tmp_path):

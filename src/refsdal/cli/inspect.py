@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from refsdal.errors import InputError
+
 
 def inspect(
     file: Annotated[Path, typer.Argument(help='A FITS image, "file.fits[SCI]", or visibilities.')],
@@ -19,12 +21,19 @@ def inspect(
     """Say how a data file is read."""
     from refsdal.radio.formats import holds_visibilities
 
-    if holds_visibilities(file):
-        from refsdal.radio.summary import describe_visibilities
+    try:
+        if holds_visibilities(file):
+            from refsdal.radio.summary import describe_visibilities
 
-        facts = describe_visibilities(file, field=field, uv_units=uv_units, wavelength=wavelength)
-    else:
-        facts = _image_facts(file, pixel_scale, exposure_time)
+            facts = describe_visibilities(file, field=field, uv_units=uv_units, wavelength=wavelength)
+        else:
+            facts = _image_facts(file, pixel_scale, exposure_time)
+    except InputError:
+        if _is_catalogue(file):
+            raise InputError(
+                f"{file}: is a catalogue, and inspect reads images and visibilities; use `refsdal counts`"
+            ) from None
+        raise
     if as_json:
         typer.echo(json.dumps(facts, indent=2))
     else:
@@ -37,6 +46,17 @@ def _image_facts(file: Path, pixel_scale: float | None, exposure_time: float | N
     from refsdal.imaging.summary import describe_file
 
     return describe_file(file, pixel_scale, exposure_time)
+
+
+def _is_catalogue(file: Path) -> bool:
+    from refsdal.counts.catalogue import RA_NAMES
+    from refsdal.files.tables import read_table
+
+    try:
+        table = read_table(file)
+        return bool(table.find(*RA_NAMES, "X_IMAGE")) and not table.find("u", "uu")
+    except InputError:
+        return False
 
 
 def _text(value: Any) -> str:

@@ -12,7 +12,7 @@ from refsdal.counts.sky import deproject, project, ra_dec, unit_vectors
 from refsdal.errors import InputError
 from refsdal.files.tables import Table
 
-_RA = ("ALPHA_J2000", "ALPHAWIN_J2000", "X_WORLD", "XWIN_WORLD", "RA", "RAJ2000", "RA_ICRS", "RA_DEG")
+RA_NAMES = ("ALPHA_J2000", "ALPHAWIN_J2000", "X_WORLD", "XWIN_WORLD", "RA", "RAJ2000", "RA_ICRS", "RA_DEG")
 _DEC = (
     "DELTA_J2000",
     "DELTAWIN_J2000",
@@ -25,7 +25,7 @@ _DEC = (
     "DEC_DEG",
 )
 _USUAL_NAMES = {
-    "ra": _RA,
+    "ra": RA_NAMES,
     "dec": _DEC,
     "magnitude": ("MAG_AUTO", "mag", "magnitude"),
     "redshift": ("redshift", "photo_z", "z_phot", "z_b", "z_best"),  # a bare z may be a magnitude

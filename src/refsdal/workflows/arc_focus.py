@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage, optimize, sparse, stats
 
 from refsdal.errors import InputError
-from refsdal.workflows.simple_lens import SHAPE_SCATTER, trace
+from refsdal.workflows.simple_lens import SHAPE_SCATTER, Guess, trace
 
 THETA_E_RANGE = (0.25, 3.6)  # arcsec
 LEAST_SCORE = 15.0
@@ -25,20 +25,9 @@ _APART = (np.cos(2 * np.pi * np.subtract.outer(*[np.arange(_SECTORS)] * 2) / _SE
 
 
 @dataclass(frozen=True, eq=False)
-class ArcGuess:
-    """An SIE plus shear at (0, 0), and its source's centre and half-light radius, all in arcsec.
+class ArcGuess(Guess):
+    """`score` ranks the guesses of one search, and `arcs` is the map without the lens's light."""
 
-    `score` ranks the guesses of one search, and `arcs` is the map without the lens's light.
-    """
-
-    theta_e: float
-    e1: float
-    e2: float
-    gamma1: float
-    gamma2: float
-    source_x: float
-    source_y: float
-    source_radius: float
     score: float
     arcs: np.ndarray
 

@@ -153,7 +153,11 @@ def lens_pixel(model: Model, images: Mapping[str, Image]) -> Pixel:
     places = model.source.quasar.images if model.source.quasar else {}
     pixels = {label: p for label, p in places.items() if isinstance(p, Pixel) and p.data in (None, name)}
     peaks = [refine_peak(_image_of(f"quasar.images.{k}", p, images), p.x, p.y) for k, p in pixels.items()]
-    return Pixel(*find_lens(image, peaks or None), name)
+    if model.lens.parts("light"):
+        return Pixel(*find_lens(image, peaks or None), name)
+    # With no galaxy to see, a search would find a knot of the ring.
+    column, row = np.mean(peaks, 0) if len(peaks) > 1 else (np.array(image.pixels.shape[::-1]) - 1) / 2
+    return Pixel(float(column), float(row), name)
 
 
 def centred(images: Mapping[str, Image], origin: Pixel) -> dict[str, Image]:

@@ -1,7 +1,6 @@
 """Starting values from the data."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,19 +9,7 @@ from refsdal.inference.priors import Normal
 from refsdal.lensing.geometry import position_angle
 from refsdal.model.declaration import Model
 from refsdal.model.stars import Stars
-
-
-class Guess(NamedTuple):
-    """An isothermal ellipsoid with shear at the origin, and its source."""
-
-    theta_e: float
-    e1: float
-    e2: float
-    gamma1: float
-    gamma2: float
-    source_x: float
-    source_y: float
-    source_radius: float
+from refsdal.workflows.simple_lens import Guess as Guess
 
 
 def guess_lens(points: np.ndarray, images: Mapping[str, Image]) -> list[Guess]:
@@ -31,8 +18,7 @@ def guess_lens(points: np.ndarray, images: Mapping[str, Image]) -> list[Guess]:
         return [_from_points(points[:, 0], points[:, 1], share) for share in (0.5, 0.0, 1.0)]
     from refsdal.workflows.arc_search import search_arcs
 
-    found = search_arcs(next(iter(images.values())))
-    return [Guess(*(float(getattr(guess, key)) for key in Guess._fields)) for guess in found]
+    return list(search_arcs(next(iter(images.values()))))
 
 
 def _from_points(x: np.ndarray, y: np.ndarray, share: float) -> Guess:
@@ -48,7 +34,7 @@ def _from_points(x: np.ndarray, y: np.ndarray, share: float) -> Guess:
     theta_e, gamma1, gamma2, *source = np.linalg.lstsq(np.r_[design, ridge], np.r_[x, y, 0, 0])[0]
     theta_e, shear = np.clip(theta_e, radius.min() / 2, radius.max()), np.array([gamma1, gamma2])
     ellipticity = np.clip(-1.5 * share * shear, -0.3, 0.3)
-    return Guess._make([theta_e, *ellipticity, *(1 - share) * shear, *source, 0.15 * theta_e])
+    return Guess(*np.r_[theta_e, ellipticity, (1 - share) * shear, source, 0.15 * theta_e])
 
 
 def starting_values(

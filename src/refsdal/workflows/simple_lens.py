@@ -1,5 +1,6 @@
 """The lens of first guesses: an SIE at the origin plus shear, as (theta_e, e1, e2, gamma1, gamma2)."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -12,6 +13,20 @@ from refsdal.lensing.profiles import SIE, Shear
 
 SHAPE_SCATTER = np.array([0.12, 0.12, 0.06, 0.06])  # of e1, e2, gamma1 and gamma2 among real lenses
 _CIRCLE = np.exp(2j * np.pi * np.arange(1441) / 1440)
+
+
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """An SIE plus shear at (0, 0), and its source's centre and half-light radius, all in arcsec."""
+
+    theta_e: float
+    e1: float
+    e2: float
+    gamma1: float
+    gamma2: float
+    source_x: float
+    source_y: float
+    source_radius: float
 
 
 @jax.jit

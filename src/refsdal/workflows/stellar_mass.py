@@ -55,7 +55,7 @@ def _as_guess(fitted: Model, theta_e: float, first: Guess) -> Guess:
     if isinstance(source := fitted.source.light, Sersic) and isinstance(source.center, Position):
         size = map(float, (*source.center.xy, source.r_eff))
         found |= zip(("source_x", "source_y", "source_radius"), size, strict=True)
-    return first._replace(**found)
+    return replace(first, **found)
 
 
 @jax.jit
