@@ -54,7 +54,9 @@ def _is_catalogue(file: Path) -> bool:
 
     try:
         table = read_table(file)
-        return bool(table.find(*RA_NAMES, "X_IMAGE")) and not table.find("u", "uu")
+        return bool(table.find(*RA_NAMES, "X_IMAGE")) and not (
+            table.find("u", "uu") and table.find("v", "vv")
+        )
     except InputError:
         return False
 

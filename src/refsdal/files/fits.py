@@ -39,9 +39,8 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
                 yield hdus
     except InputError:
         raise
-    except (
-        Exception
-    ) as error:  # Damage surfaces as any of a dozen classes, from astropy and the decompressors.
+    except Exception as error:
+        # Damage surfaces as any of a dozen classes, from astropy and the decompressors.
         if isinstance(error, OSError) and error.filename:
             raise InputError(f"{path}: {error.strerror}; give the path of a FITS file") from None
         raise InputError(
@@ -109,9 +108,8 @@ def _science(hdus: fits.HDUList, file: Path, max_pixels: int) -> fits.ImageHDU:
     images: list[fits.ImageHDU] = []
     for hdu in filter(_holds_image, hdus):
         if not images:
-            _check_size(
-                hdu, file, max_pixels
-            )  # before a compressed file is unpacked to reach the next header
+            # Before a compressed file is unpacked to reach the next header.
+            _check_size(hdu, file, max_pixels)
         images.append(hdu)
     science = [hdu for hdu in images if hdu.name.upper() == "SCI"]
     if len(science) > 1:
