@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from astropy.io import fits
 
 from refsdal.imaging.canvas import Canvas
 from refsdal.imaging.grid import PixelGrid
@@ -47,3 +48,11 @@ def test_the_models_error_is_measured_and_never_invented(fraction):
     residual = random.normal(size=points.shape) * np.hypot(1, fraction * points)
     excess = excess_variance(residual, np.ones_like(points), np.zeros_like(points), parts, points > 0)
     assert np.sqrt(excess[16, 16]) / points[16, 16] == pytest.approx(fraction, abs=0.005)
+
+
+def test_a_fits_own_psf_is_not_blurred_by_the_pixel_twice(tmp_path):
+    values = gaussian(16, 16, 9.0)
+    fits.writeto(tmp_path / "psf.fits", values, fits.Header({"OVERSAMP": 3, "INTEGRAT": True}))
+    kernel = Kernel.read(tmp_path / "psf.fits")
+    assert kernel.oversampling == 3
+    assert kernel.values == pytest.approx(values, abs=1e-6)

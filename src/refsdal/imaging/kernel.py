@@ -43,18 +43,25 @@ class Kernel:
 
     @classmethod
     def read(cls, path: str | Path, oversampling: int = 1) -> "Kernel":
-        return cls.from_array(read_fits_image(path, MAX_SIDE**2)[0], oversampling, str(path))
+        """A fit's own psf.fits says in its header how it is sampled, and is not blurred by the pixel again."""
+        samples, header = read_fits_image(path, MAX_SIDE**2)
+        integrated = header.get("INTEGRAT") is True
+        return cls.from_array(
+            samples, header.get("OVERSAMP", 1) if integrated else oversampling, str(path), integrated
+        )
 
     @classmethod
-    def from_array(cls, samples: np.ndarray, oversampling: int = 1, name: str = "psf") -> "Kernel":
-        """From a star or a model of any size, centring and sum. Oversampled, it is the optical PSF."""
+    def from_array(
+        cls, samples: np.ndarray, oversampling: int = 1, name: str = "psf", integrated: bool = False
+    ) -> "Kernel":
+        """From a star or a model of any size, centring and sum. Oversampled, it is optical unless `integrated`."""
         if oversampling not in range(1, MAX_OVERSAMPLING + 1):
             raise InputError(
                 f"psf_oversampling: is {oversampling}; give a whole number, 1 to {MAX_OVERSAMPLING}"
             )
         oversampling = int(oversampling)
         values = _cleaned(np.asarray(samples, float), name)
-        values = signal.convolve2d(values, np.ones((oversampling, oversampling)))
+        values = signal.convolve2d(values, np.ones((1, 1) if integrated else (oversampling, oversampling)))
         peak = peak_of(values)
         width = max(half_maximum_width(values, *peak) / FWHM_PER_SIGMA, 1.5)
         column, row = windowed_centroid(values, *peak, width)

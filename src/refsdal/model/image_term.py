@@ -27,6 +27,7 @@ from refsdal.model.term import SCALARS, Blocks, Quantity, Term, in_batches
 
 SKY, QUASAR, KNOT = "sky", "quasar", "knot"
 _AMPLITUDE_STEP = 0.25
+_APERTURE = 3.5  # times the rms radius of a source's bright rays
 
 
 class ImageTerm(Term):
@@ -184,14 +185,32 @@ class ImageTerm(Term):
         x0, y0 = frame[0] if frame is not None else next(iter(galaxy.parts("light").values())).center.xy
         return lambda x, y: self.light(model, blocks, name, x + x0, y + y0, frame), x0, y0
 
+    def _photometry(self, model: Model, blocks: Blocks, name: str, lensed: Array) -> Quantity:
+        """A pixelated source is measured in an aperture, as its far outskirts cannot be told from the sky."""
+        (light, x0, y0), (x, y) = (
+            self.source_plane(model, blocks, name),
+            self.landing(model, model.galaxy(name)),
+        )
+        reach: Array | float = 1e3
+        if name in self.grids:
+            (a, c), (b, d) = self.grids[name].frame(x, y)[1:]
+            reach = _APERTURE * jnp.sqrt(jnp.abs(a * d - b * c))
+
+        def aperture(x: Array, y: Array) -> Array:
+            return jnp.exp(-(((x**2 + y**2) / reach**2) ** 4))
+
+        flux, radius = flux_and_half_light_radius(lambda x, y: light(x, y) * aperture(x, y))
+        seen = lensed @ aperture(x - x0, y - y0) * self.pixel_area / self.canvas.oversample**2
+        return {
+            (self.block(f"{name}.flux"), self.unit): flux / self.pixel_area,
+            (self.block(f"{name}.half_light_radius"), "arcsec"): radius,
+            (self.block(f"{name}.magnification"), ""): seen / flux,
+        }
+
     def derived(self, model: Model, blocks: Blocks) -> Quantity:
         found = {}
-        for name, light in self.lensed_light(model, blocks).items():
-            flux, radius = flux_and_half_light_radius(self.source_plane(model, blocks, name)[0])
-            flux /= self.pixel_area
-            found[self.block(f"{name}.flux"), self.unit] = flux
-            found[self.block(f"{name}.half_light_radius"), "arcsec"] = radius
-            found[self.block(f"{name}.magnification"), ""] = light.sum() / self.canvas.oversample**2 / flux
+        for name, lensed in self.lensed_light(model, blocks).items():
+            found |= self._photometry(model, blocks, name, lensed)
         if model.source.quasar is not None:
             amplitudes, total = self.amplitudes(blocks), self.shaped_psf(model, blocks).total
             fluxes = amplitudes[QUASAR] * total

@@ -48,7 +48,8 @@ def _write_image(image: ImageProducts, folder: Path, cards: fits.Header) -> None
         write_maps(folder / f"light_{stem}.fits", maps, source.grid.header() + cards)
     psf = image.psf
     header = psf_grid(image).header() + cards
-    header["OVERSAMP"] = psf.oversampling, "samples to a pixel; integrated over a pixel"
+    header["OVERSAMP"] = psf.oversampling, "samples to a pixel"
+    header["INTEGRAT"] = True, "already integrated over a pixel"
     write_maps(folder / "psf.fits", {"psf": (psf.values, ""), "error": (psf.error, "")}, header)
 
 
