@@ -43,7 +43,7 @@ class Kernel:
 
     @classmethod
     def read(cls, path: str | Path, oversampling: int = 1) -> "Kernel":
-        """A fit's own psf.fits says in its header how it is sampled, and is not blurred by the pixel again."""
+        """A fit's own psf.fits states its sampling in its header, and is not blurred by the pixel again."""
         samples, header = read_fits_image(path, MAX_SIDE**2)
         integrated = header.get("INTEGRAT") is True
         return cls.from_array(
@@ -54,7 +54,10 @@ class Kernel:
     def from_array(
         cls, samples: np.ndarray, oversampling: int = 1, name: str = "psf", integrated: bool = False
     ) -> "Kernel":
-        """From a star or a model of any size, centring and sum. Oversampled, it is optical unless `integrated`."""
+        """From a star or a model of any size, centring and sum.
+
+        Oversampled, it is optical unless `integrated`.
+        """
         if oversampling not in range(1, MAX_OVERSAMPLING + 1):
             raise InputError(
                 f"psf_oversampling: is {oversampling}; give a whole number, 1 to {MAX_OVERSAMPLING}"

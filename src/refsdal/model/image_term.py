@@ -208,7 +208,7 @@ class ImageTerm(Term):
         }
 
     def derived(self, model: Model, blocks: Blocks) -> Quantity:
-        found = {}
+        found: Quantity = {}
         for name, lensed in self.lensed_light(model, blocks).items():
             found |= self._photometry(model, blocks, name, lensed)
         if model.source.quasar is not None:
