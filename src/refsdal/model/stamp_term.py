@@ -80,7 +80,7 @@ class StampTerm(Term):
         kernel, node_image = map(np.asarray, _kernels(psf, lags, self.spacing))
         kept = slice(self.nodes[-1], self.nodes[-1] + self.side)
         blurred = signal.fftconvolve(hosts, kernel[None, None], axes=(2, 3))[..., kept, kept]
-        return replace(self, node_image=node_image, stamps=replace(self.stamps, hosts=blurred))
+        return replace(self, node_image=jnp.asarray(node_image), stamps=replace(self.stamps, hosts=blurred))
 
     def _points(self, psf: ShapedPsf, stamp: Stamp, moves: Array) -> Array:
         columns, rows, fluxes = moved(stamp.points, moves).T

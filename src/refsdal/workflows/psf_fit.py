@@ -135,7 +135,7 @@ class PsfFit:
 
     def with_noise_updated(self, linear: LinearModel) -> Self:
         """With photon noise from the model, and the model's own error from the residuals."""
-        light, excess = [sum(parts.values()) for parts in self.parts], []
+        light, excess = [np.asarray(sum(parts.values())) for parts in self.parts], []
         drawn = [self.parts_at(x) for x in self.nearby(linear, _DRAWS)]
         for number, (one, parts) in enumerate(zip(self.stamps, self.parts, strict=True)):
             changes = [(sum(draw[number].values()) - light[number]) / SMALL_STEP for draw in drawn]
@@ -191,7 +191,10 @@ class PsfFit:
         priors, start = correction_priors(self.psf_at(self.x)), self.posterior.spans[CORRECTION].start
         fields = {name: prior for name, prior in self.fields.items() if name != SCALARS}
         fields |= {f"{CORRECTION}.{level}": prior.shifted(start) for level, prior in enumerate(priors)}
-        light, excess = [sum(parts.values()) for parts in self.parts], [part / 10 for part in self.excess]
+        light, excess = (
+            [np.asarray(sum(parts.values())) for parts in self.parts],
+            [part / 10 for part in self.excess],
+        )
         return replace(self, fields=fields)._with_noise(light, excess)
 
     def expansion(self) -> LinearModel:

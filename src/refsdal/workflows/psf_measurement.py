@@ -110,7 +110,9 @@ def measure_psf(
         )
     stamps = _stamp_products(fit, psf)
     rows = zip(table, tables.std(0), _mismatches(fit, stamps, table), ~points.whole, strict=True)
-    found = tuple(MeasuredPoint(*np.r_[row, error, off].tolist(), bool(cut)) for row, error, off, cut in rows)
+    found = tuple(
+        MeasuredPoint._make([*np.r_[row, error, off].tolist(), bool(cut)]) for row, error, off, cut in rows
+    )
     kept = optical[0, 1:-1, 1:-1] / optical[0, 1:-1, 1:-1].sum()
     warnings = tuple(_warnings(found, points, converged))
     return MeasuredPsf(
@@ -121,7 +123,7 @@ def measure_psf(
 def _pixel_response(size: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrix that integrates samples over a pixel, and its inverse, smooth where a pixel is blind."""
     wider = size + OVERSAMPLING - 1
-    integrate = sum(np.eye(size, wider, shift) for shift in range(OVERSAMPLING)) / OVERSAMPLING
+    integrate = np.mean([np.eye(size, wider, shift) for shift in range(OVERSAMPLING)], axis=0)
     curvature = np.diff(np.eye(wider), 2, axis=0)
     return integrate, np.linalg.solve(integrate.T @ integrate + 1e-3 * curvature.T @ curvature, integrate.T)
 
@@ -157,7 +159,7 @@ def _stamp_products(fit: PsfFit, psf: PsfProducts) -> tuple[ImageProducts, ...]:
             unit=stamp.image.unit,
             data=stamp.image.pixels,
             fitted=stamp.image.usable,
-            sigma=np.sqrt(stamp.image.variance(sum(parts.values()))),
+            sigma=np.sqrt(stamp.image.variance(np.asarray(sum(parts.values())))),
             model_error=np.sqrt(excess),
             correlation=fit.correlation,
             parts=parts,

@@ -84,7 +84,7 @@ def usable_points(image: Image, positions: Sequence[Pixel] | None) -> tuple[Imag
     """The points, and the image without their saturated pixels. Refuses points that cannot give a PSF."""
     guess, image = image.psf, replace(image, psf=None)  # The data, and not a guess, set the width.
     pixels = _found(image) if positions is None else _given(image, positions)
-    stamps, usable = [image.crop(*pixel, _LOOK) for pixel in pixels], image.usable.copy()
+    stamps, usable = [image.crop(pixel[0], pixel[1], _LOOK) for pixel in pixels], image.usable.copy()
     values = [mended(stamp) for stamp in stamps]
     tops = np.array([one[_LOOK, _LOOK] - np.median(one) for one in values])
     widths = np.array([point_width(*pair) for pair in zip(stamps, values, strict=True)])
@@ -142,7 +142,7 @@ def cutouts(image: Image, points: Points, reach: int) -> list[Cutout]:
         middle, half = np.round((low + high) / 2), int(np.ceil((high - low).max() / 2))
         if len(members) == 1:
             middle, half = np.round(own[0]), reach
-        stamp = image.crop(*middle, half)
+        stamp = image.crop(middle[0], middle[1], half)
         pixels = np.argwhere(np.ones_like(stamp.usable))[:, ::-1] + middle - half
         distances = cdist(pixels, points.pixels).reshape(*stamp.usable.shape, -1)
         near = (groups[distances.argmin(-1)] == group) & (distances.min(-1) < 1.2 * reach)
