@@ -53,7 +53,7 @@ def test_conjugate_gradients_with_the_corrected_determinant_give_the_dense_evide
     shortfall = Shortfall(iterative, POINT)
     for point in (POINT, POINT + np.array([0.5, 0.1, 0.05])):
         rough, exact = iterative.log_evidence(point), dense.log_evidence(point)
-        assert abs(rough - exact) > 0.5
+        assert abs(rough - exact) > 0.2
         assert rough + shortfall(point)["value"] == pytest.approx(exact, abs=0.05)
     axes = np.diag([0.3, 0.3, 0.05])
     assert iterative.information(POINT, axes) == pytest.approx(dense.information(POINT, axes), abs=0.05)

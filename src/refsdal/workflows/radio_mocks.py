@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,7 +13,7 @@ from refsdal.radio.grid import RadioGrid
 from refsdal.radio.observation import Observation
 from refsdal.radio.simulator import simulate_visibilities
 
-MASS = {"theta_e": 0.4, "slope": 2.05, "e1": 0.06, "e2": -0.08}
+MASS: dict[str, Any] = {"theta_e": 0.4, "slope": 2.05, "e1": 0.06, "e2": -0.08}
 SHEAR = {"gamma1": -0.05, "gamma2": 0.03}
 CENTER = 0.05, -0.03  # (x, y) of the lens from the phase centre
 
@@ -40,7 +41,8 @@ def simulate_jet(
     x, y = grid.coordinates()
     source_x, source_y = jax.device_get(jax.jit(Lens.trace)(lens, x - CENTER[0], y - CENTER[1]))
     rays = source_x + 1j * source_y
-    sky = sum(peak * np.exp(-((np.abs(rays - at) / sigma / size) ** 2) / 2) for at, sigma, peak in _KNOTS)
+    knots = [peak * np.exp(-((np.abs(rays - at) / sigma / size) ** 2) / 2) for at, sigma, peak in _KNOTS]
+    sky = np.sum(knots, axis=0)
     sky[side // 2, side // 2] = 0  # the lens's cusp, where a ray means nothing
     plan = Observation(frequency=frequency, bandwidth=frequency / 25, integration=600)
     simulate_visibilities(path, _FLUX * sky / sky.sum(), grid, plan, noise, seed)
