@@ -6,6 +6,7 @@ import pytest
 from lenstronomy.LightModel.light_model import LightModel
 
 import refsdal as rd
+from refsdal.lensing.profiles.composite import sersic_b
 from refsdal.light.grid import SourceGrid
 from refsdal.light.profiles import Scales
 from refsdal.model.photometry import flux_and_half_light_radius
@@ -19,7 +20,7 @@ def test_a_sersic_has_lenstronomys_shape_and_its_stated_flux_and_radius(n):
     x, y = np.random.default_rng(0).uniform(-0.7, 0.7, (2, 50))
     keywords = {
         "amp": 1,
-        "R_sersic": 0.4,
+        "R_sersic": 0.4 * ((1.9992 * n - 0.3271) / sersic_b(n)) ** n,  # undoes its linear b_n
         "n_sersic": n,
         "e1": 0.2,
         "e2": -0.1,
@@ -28,7 +29,7 @@ def test_a_sersic_has_lenstronomys_shape_and_its_stated_flux_and_radius(n):
     }
     peer = LightModel(["SERSIC_ELLIPSE"]).surface_brightness(x, y, [keywords])
     ratio = np.asarray(profile.shapes(x, y, SCALES)[0]) / peer
-    assert np.ptp(ratio) < 0.03 * ratio.mean()  # its b_n is a linear approximation
+    assert np.ptp(ratio) < 1e-5 * ratio.mean()
     round_one = rd.Sersic(r_eff=0.2, n=n, q=1.0)
     flux, radius = flux_and_half_light_radius(lambda x, y: round_one.shapes(x, y, SCALES)[0])
     assert flux == pytest.approx(float(round_one.fluxes(SCALES)[0]), rel=0.005)

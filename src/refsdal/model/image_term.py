@@ -79,12 +79,9 @@ class ImageTerm(Term):
         root = sparse.csr_array(linalg.block_diag(*roots))
         return Field(np.arange(root.shape[1]), root, np.zeros(root.shape[0], int), np.ones(1), tuned=False)
 
-    def shaped_psf(self, model: Model, blocks: Blocks) -> ShapedPsf:
-        """The knots hold light, not fractions of it, or their prior would drive the quasar's flux upwards."""
+    def shaped_psf(self, model: Model, blocks: Blocks, scale: Array | float = 1.0) -> ShapedPsf:
         knots = blocks.get(self.block("psf"))
-        if knots is not None and model.source.quasar is not None:
-            knots /= jnp.hypot(self.amplitudes(blocks)[QUASAR].sum() / self.knot_flux, 0.05)
-        return self.psf.shaped(model.data[self.name].first_psf, knots)
+        return self.psf.shaped(model.data[self.name].first_psf, None if knots is None else scale * knots)
 
     def _offset(self, model: Model) -> tuple[Array | float, Array | float]:
         """Where the model's origin lies in this image's own coordinates."""
@@ -146,11 +143,13 @@ class ImageTerm(Term):
             galaxies = self.canvas.lay_galaxy(galaxies, samples, light)
         return galaxies, arcs
 
-    def _points(self, model: Model, blocks: Blocks, psf: ShapedPsf) -> Array:
+    def _points(self, model: Model, blocks: Blocks) -> Array:
+        """Here the knots hold light, not fractions of it, or their prior would drive the fluxes upwards."""
         if model.source.quasar is None:
             return jnp.zeros_like(self.pixels)
         (x, y), (dx, dy) = image_positions(model), self._offset(model)
         fluxes, knot = self.amplitudes(blocks)[QUASAR], model.source.quasar.knot
+        psf = self.shaped_psf(model, blocks, 1 / jnp.hypot(fluxes.sum() / self.knot_flux, 0.05))
         if knot is not None:
             knot_x, knot_y, magnification = knot_images(model.tracer(), x, y, knot.xy)
             x, y = jnp.append(x, knot_x), jnp.append(y, knot_y)
@@ -163,12 +162,12 @@ class ImageTerm(Term):
         psf = self.shaped_psf(model, blocks)
         galaxies, arcs = map(self.canvas.blur(psf), self._sky(model, blocks))
         sky = jnp.full_like(self.pixels, self.amplitudes(blocks)[SKY][0])
-        return {"galaxies": galaxies, "arcs": arcs, "points": self._points(model, blocks, psf), SKY: sky}
+        return {"galaxies": galaxies, "arcs": arcs, "points": self._points(model, blocks), SKY: sky}
 
     def residuals(self, model: Model, blocks: Blocks) -> Array:
         psf = self.shaped_psf(model, blocks)
         image = self.canvas.blur(psf)(sum(self._sky(model, blocks)))  # type: ignore[arg-type]
-        image += self._points(model, blocks, psf) + self.amplitudes(blocks)[SKY]
+        image += self._points(model, blocks) + self.amplitudes(blocks)[SKY]
         gauge = self.psf.gauge(blocks[self.block("psf")]) if self.psf.levels else jnp.zeros(0)
         return jnp.concatenate([self.whitener(image - self.pixels).ravel(), gauge])
 

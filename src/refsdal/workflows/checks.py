@@ -84,6 +84,9 @@ def of_quasar(
             f"The model misses a delay or a flux by {misses.max():.0f} sigma."
             ' Check the labels, and that "X-Y" is t_X - t_Y.'
         )
+    for name, flux in parameters.items():
+        if ".quasar." in name and name.endswith(".flux") and flux.median < -3 * flux.sigma:
+            yield f"{name}: is negative, so the host has taken its light. Check that a point source is there."
     if curves and count < 4 and "quasar.source.east" in parameters:
         source = -parameters["quasar.source.east"].median + 1j * parameters["quasar.source.north"].median
         turns = np.unwrap(np.angle(curves[0].caustic @ [1, 1j] - source))

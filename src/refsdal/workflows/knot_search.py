@@ -15,6 +15,7 @@ from refsdal.model.term import SCALARS
 from refsdal.workflows.pilot import Pilot
 
 _TRIALS = np.mgrid[-2.5:2.5:81j, -2.5:2.5:81j].reshape(2, -1).T  # in units of the prior's sigma
+_RINGS = (0.25, 0.6, 1.0, 1.6, 2.5)
 
 
 @compiled
@@ -26,12 +27,12 @@ def _images(layout: Layout, trials: Array) -> Array:
     return jax.lax.map(one, trials)
 
 
-def with_knot_placed(pilot: Pilot) -> Pilot:
-    """With a free knot where its images gather the most compact light that the quasar leaves over."""
+def with_knot_placed(pilot: Pilot) -> list[Pilot]:
+    """Starts for a free knot: in each ring, where its images gather the most compact light left over."""
     names = pilot.posterior.layout.free_names
     index = [i for i, name in enumerate(names) if name.startswith("source.quasar.knot.")]
     if not index:
-        return pilot
+        return []
     trials = np.tile(pilot.x[pilot.posterior.spans[SCALARS]], (len(_TRIALS), 1))
     trials[:, index] = _TRIALS[:, : len(index)]
     x, y, magnification = np.nan_to_num(np.moveaxis(_images(pilot.posterior.layout, trials), 1, 0))
@@ -46,4 +47,6 @@ def with_knot_placed(pilot: Pilot) -> Pilot:
     flux = np.minimum(flux, 2 * np.median(flux, axis=1, keepdims=True))
     information = weight * magnification**2
     score = (flux * information).sum(1) / np.sqrt(information.sum(1) + 1e-300)
-    return pilot.with_values(SCALARS, trials[score.argmax()])
+    rings = np.digitize(np.hypot(*_TRIALS.T), _RINGS)
+    best = (np.where(rings == ring, score, -np.inf).argmax() for ring in range(1, len(_RINGS)))
+    return [pilot.with_values(SCALARS, trials[index]) for index in best]

@@ -87,7 +87,7 @@ class Search:
                     pilot = pilot.with_noise(name, pilot.noise(name), pilot.excess[name] / 5)
             scale = 0.7 if priors and not done else 1.0
             descent = self.descend(regridded(pilot, sizes, scale), f"pass {done + 1}")
-            pilot = descent.with_noise_updated()
+            pilot = _with_knot_flux(descent.with_noise_updated())
             self.history.append((f"{min(levels, grids)} of {grids} correction grids", pilot))
         pilot = regridded(_without_idle_knots(pilot, descent), sizes)
         descent = self.settle(pilot, "final passes", 4)
@@ -110,8 +110,12 @@ class Search:
         descent = max(tries, key=lambda tried: tried.log_evidence)
         coarse = dict.fromkeys(_sizes(light), first_fit.COARSE_SIZE)
         pilot = _without_neighbours(descent)
-        if (placed := with_knot_placed(pilot)) is not pilot:
-            pilot = self.descend(placed.freeing("^$"), "knot").end
+        knots = [
+            self.descend(self.descend(placed.freeing("^$"), "knot").end.freeing(""), "knot")
+            for placed in with_knot_placed(pilot)
+        ]
+        if knots:
+            pilot = max(knots, key=lambda tried: tried.log_evidence).end
         return self.settle(regridded(pilot.freeing(""), coarse), "coarse source", 3).with_noise_updated()
 
 
@@ -149,9 +153,13 @@ def _without_neighbours(descent: Descent) -> Pilot:
 
 
 def _with_knot_flux(pilot: Pilot) -> Pilot:
+    """With the PSF's knots as fractions of the quasar's present flux, and the same light in them."""
+    blocks = pilot.posterior.split(pilot.x)
     for term in map(pilot.term, pilot.problem.frames):
-        if (fluxes := term.amplitudes(pilot.posterior.split(pilot.x)).get(QUASAR)) is not None:
-            pilot = pilot.with_term(f"data.{term.name}", replace(term, knot_flux=abs(fluxes.sum())))
+        if term.psf.levels and (fluxes := term.amplitudes(blocks).get(QUASAR)) is not None:
+            flux, block = abs(fluxes.sum()), term.block("psf")
+            pilot = pilot.with_values(block, np.asarray(blocks[block] * term.knot_flux / flux))
+            pilot = pilot.with_term(f"data.{term.name}", replace(term, knot_flux=flux))
     return pilot
 
 
