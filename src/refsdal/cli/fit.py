@@ -71,7 +71,7 @@ def announce(result: "Result", out: Path, truth: Mapping[str, float] | None = No
     if result.reduced_chi2 is not None:
         rows.append(("reduced_chi2", f"{result.reduced_chi2:.3f}", ""))
     if result.log_evidence is not None:
-        rows.append(("log_evidence", "{:.1f} +-{:.1f}".format(*result.log_evidence), ""))
+        rows.append(("log_evidence", "{:.2f} +-{:.2f}".format(*result.log_evidence), ""))
     echo_table([*rows, ("converged", "yes" if result.converged else "NO: do not use these numbers", "")])
     for problem in result.problems:
         typer.echo(f"problem: {problem}", err=True)

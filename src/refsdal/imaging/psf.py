@@ -98,14 +98,16 @@ class Psf(eqx.Module):
     def spacings(self) -> Array:
         return self.fwhm / _KNOTS_PER_FWHM * 2.0 ** np.arange(self.levels)
 
+    def correction_alone(self, correction: Array) -> "ShapedPsf":
+        return ShapedPsf(Psf(self.fwhm, None, None, self.levels), 0.0, correction.reshape(-1, KNOTS, KNOTS))
+
     def gauge(self, correction: Array) -> Array:
         """The flux and centroid that a correction adds to the core, in units of a tight tolerance.
 
         They are held at zero, since the point sources' fluxes and positions already do that job.
         """
         steps = np.linspace(-1.5, 1.5, 13)
-        knots = correction.reshape(self.levels, KNOTS, KNOTS)
-        core = ShapedPsf(Psf(self.fwhm, None, None, self.levels), 0.0, knots).sample(*[self.fwhm * steps] * 2)
+        core = self.correction_alone(correction).sample(*[self.fwhm * steps] * 2)
         weighted = core * np.exp(-2 * (steps**2 + steps[:, None] ** 2)) * (self.fwhm / 4) ** 2
         return jnp.stack([weighted.sum(), (weighted @ steps).sum(), (steps @ weighted).sum()]) / 3e-5
 

@@ -45,7 +45,7 @@ class ImageTerm(Term):
     count: Array  # of fitted pixels
     canvas: Canvas
     psf: Psf
-    knot_flux: Array  # of all the quasar's images, at which the PSF's knots are fractions of 1
+    frozen_fluxes: Array  # of the quasar's images, from the pass before
     rays: Samples
     galaxy_samples: dict[str, Samples]  # for each galaxy that is not lensed
     grids: dict[str, SourceGrid]  # for each galaxy with a pixelated source
@@ -79,9 +79,8 @@ class ImageTerm(Term):
         root = sparse.csr_array(linalg.block_diag(*roots))
         return Field(np.arange(root.shape[1]), root, np.zeros(root.shape[0], int), np.ones(1), tuned=False)
 
-    def shaped_psf(self, model: Model, blocks: Blocks, scale: Array | float = 1.0) -> ShapedPsf:
-        knots = blocks.get(self.block("psf"))
-        return self.psf.shaped(model.data[self.name].first_psf, None if knots is None else scale * knots)
+    def shaped_psf(self, model: Model, blocks: Blocks) -> ShapedPsf:
+        return self.psf.shaped(model.data[self.name].first_psf, blocks.get(self.block("psf")))
 
     def _offset(self, model: Model) -> tuple[Array | float, Array | float]:
         """Where the model's origin lies in this image's own coordinates."""
@@ -144,18 +143,24 @@ class ImageTerm(Term):
         return galaxies, arcs
 
     def _points(self, model: Model, blocks: Blocks) -> Array:
-        """Here the knots hold light, not fractions of it, or their prior would drive the fluxes upwards."""
+        """The PSF's corrections are scaled by frozen fluxes. Their prior would drive free ones upwards."""
         if model.source.quasar is None:
             return jnp.zeros_like(self.pixels)
-        (x, y), (dx, dy) = image_positions(model), self._offset(model)
-        fluxes, knot = self.amplitudes(blocks)[QUASAR], model.source.quasar.knot
-        psf = self.shaped_psf(model, blocks, 1 / jnp.hypot(fluxes.sum() / self.knot_flux, 0.05))
+        (x, y), (dx, dy), amplitudes = image_positions(model), self._offset(model), self.amplitudes(blocks)
+        fluxes, frozen, knot = amplitudes[QUASAR], self.frozen_fluxes, model.source.quasar.knot
         if knot is not None:
             knot_x, knot_y, magnification = knot_images(model.tracer(), x, y, knot.xy)
-            x, y = jnp.append(x, knot_x), jnp.append(y, knot_y)
-            fluxes = jnp.append(fluxes, self.amplitudes(blocks)[KNOT] * magnification)
+            x, y, faint = jnp.append(x, knot_x), jnp.append(y, knot_y), amplitudes[KNOT] * magnification
+            fluxes, frozen = jnp.append(fluxes, faint), jnp.append(frozen, faint)
         columns, rows = self.to_pixel @ jnp.stack([x + dx, y + dy, jnp.ones_like(x)])
-        return psf.render(self.canvas.side, rows, columns, fluxes)
+        knots = blocks.get(self.block("psf"))
+        first = self.psf.shaped(
+            model.data[self.name].first_psf, None if knots is None else jnp.zeros_like(knots)
+        )
+        image = first.render(self.canvas.side, rows, columns, fluxes)
+        if knots is not None:
+            image += self.psf.correction_alone(knots).render(self.canvas.side, rows, columns, frozen)
+        return image
 
     def parts(self, model: Model, blocks: Blocks) -> dict[str, Array]:
         """The model image, split by origin."""

@@ -102,7 +102,7 @@ def _image_term(name: str, frame: Frame, problem: Problem, start: Model) -> Imag
         count=jnp.asarray(float(image.usable.sum())),
         canvas=canvas,
         psf=Psf.build(image.psf, frame.fwhm, 0.375 * side if band.fit_psf else None),
-        knot_flux=jnp.asarray(np.sum(amplitudes.get(QUASAR, 1.0))),
+        frozen_fluxes=jnp.zeros(len(problem.points)),
         rays=rays,
         galaxy_samples={key: canvas.galaxy_samples(grid, *problem.places[key]) for key in foreground},
         grids=grids,

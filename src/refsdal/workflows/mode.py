@@ -60,7 +60,7 @@ class Search:
             gain, before = (descent.log_evidence - before) * update_noise, descent.log_evidence
             if 2 * max(descent.fall, gain / 10) < max(_SETTLED * pixels, 0.1):
                 break
-            pilot = descent.with_noise_updated() if update_noise else descent.end
+            pilot = _with_fluxes_frozen(descent.with_noise_updated()) if update_noise else descent.end
         return descent
 
     def find_mode(self, pilot: Pilot) -> tuple[Descent, Sizes]:
@@ -69,7 +69,7 @@ class Search:
         self.say("light, with the arcs masked")
         pilot = self._coarse(first_fit.fit_light(pilot, self.journal))
         self.history.append(("first PSF", pilot))
-        pilot = _with_knot_flux(pilot)
+        pilot = _with_fluxes_frozen(pilot)
         sizes = _sizes(pilot)
         priors = {
             n: correction_priors(psf)
@@ -87,7 +87,7 @@ class Search:
                     pilot = pilot.with_noise(name, pilot.noise(name), pilot.excess[name] / 5)
             scale = 0.7 if priors and not done else 1.0
             descent = self.descend(regridded(pilot, sizes, scale), f"pass {done + 1}")
-            pilot = _with_knot_flux(descent.with_noise_updated())
+            pilot = _with_fluxes_frozen(descent.with_noise_updated())
             self.history.append((f"{min(levels, grids)} of {grids} correction grids", pilot))
         pilot = regridded(_without_idle_knots(pilot, descent), sizes)
         descent = self.settle(pilot, "final passes", 4)
@@ -152,14 +152,10 @@ def _without_neighbours(descent: Descent) -> Pilot:
     return masked.with_noise_updated()
 
 
-def _with_knot_flux(pilot: Pilot) -> Pilot:
-    """With the PSF's knots as fractions of the quasar's present flux, and the same light in them."""
-    blocks = pilot.posterior.split(pilot.x)
+def _with_fluxes_frozen(pilot: Pilot) -> Pilot:
     for term in map(pilot.term, pilot.problem.frames):
-        if term.psf.levels and (fluxes := term.amplitudes(blocks).get(QUASAR)) is not None:
-            flux, block = abs(fluxes.sum()), term.block("psf")
-            pilot = pilot.with_values(block, np.asarray(blocks[block] * term.knot_flux / flux))
-            pilot = pilot.with_term(f"data.{term.name}", replace(term, knot_flux=flux))
+        if (fluxes := term.amplitudes(pilot.posterior.split(pilot.x)).get(QUASAR)) is not None:
+            pilot = pilot.with_term(f"data.{term.name}", replace(term, frozen_fluxes=fluxes))
     return pilot
 
 
