@@ -1,5 +1,6 @@
 """The chains of one variant, drawn in steps that a journal keeps."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +22,7 @@ _KEPT_EVERY = 10  # draws; the whole x is kept for the maps of errors
 class Chains:
     """`draws` and `units` hold the reported numbers, as (chain, draw) arrays by dotted name.
 
-    Chains that are `like` earlier ones, on nearly the same posterior, take over what those have learnt.
+    Chains that are `like` earlier ones, on nearly the same posterior, start from their step and warm up less.
     """
 
     def __init__(
@@ -36,14 +37,14 @@ class Chains:
     def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
         target, random = self.descent.end.target, np.random.default_rng(self.seed)
         nonlinear = sum(len(field.index) for field in target.fields.values() if not field.tuned)
-        metric = Metric.from_hessian(self.descent.linear, target, nonlinear)
-        if like:
-            metric = like.metric._replace(coupling=metric.coupling)
-        white, step, spent = np.zeros((count, len(target.free))), like.step if like else 0.2, 2 * nonlinear
-        for phase in range(1 if like else 3):
+        metric, step = Metric.from_hessian(self.descent.linear, target, nonlinear), like.step if like else 0.2
+        white, spent = np.zeros((count, len(target.free))), 2 * nonlinear
+        # The mode can lie far from where the chains go, so the Hessian is taken again at their mean.
+        for _ in range(2 if like else 3):
             run, step = self._sampler.warm_up(white, _WARM_UP, step, metric, random)
-            white, spent = run.white, spent + int(run.counts.sum())
-            metric = metric.learning(run.positions, run.gradients) if phase else metric
+            there = replace(target, x=run.x[:, _WARM_UP // 2 :].mean((0, 1)))
+            metric = Metric.from_hessian(self.descent.linear, there, nonlinear)
+            white, spent = run.white, spent + int(run.counts.sum()) + 2 * nonlinear
         return {"white": white, "step": step, "counts": spent, **metric._asdict()}
 
     @cached_property
