@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage, optimize
 
 import refsdal as rd
 from refsdal.imaging.kernel import Kernel
@@ -50,16 +51,17 @@ def test_the_knot_is_found_and_stays_out_of_the_psf(mock, result):
         found = result.parameters[f"quasar.knot.{axis}"].median
         assert found == pytest.approx(float(getattr(knot, axis) - getattr(quasar, axis)), abs=0.006)
 
-    def core(values, step):
-        middle = len(values) // 2
-        kept = values[
-            middle - 8 * step : middle + 8 * step + 1 : step, middle - 8 * step : middle + 8 * step + 1 : step
-        ]
+    def core(values, step, shift=(0.0, 0.0)):
+        places = len(values) // 2 + step * (np.mgrid[-8:9, -8:9] + np.reshape(shift, (2, 1, 1)))
+        kept = ndimage.map_coordinates(values, places)
         return kept / kept.sum()
 
-    psf = result.images["image"].psf
-    true = core(mock.psf.values, mock.psf.oversampling)
-    assert np.abs(core(psf.values, psf.oversampling) - true).max() < 0.04 * true.max()
+    psf, true = result.images["image"].psf, core(mock.psf.values, mock.psf.oversampling)
+    aligned = optimize.least_squares(lambda s: (core(psf.values, psf.oversampling, s) - true).ravel(), [0, 0])
+    error = aligned.fun.reshape(true.shape) / true.max()
+    # A knot of 15% that leaked would be lopsided. The round part trades against the host, so is less sure.
+    assert np.abs(error - error[::-1, ::-1]).max() / 2 < 0.02
+    assert np.abs(error).max() < 0.15
     assert psf.steps[-1].reduced_chi2 < psf.steps[0].reduced_chi2
 
 

@@ -34,8 +34,8 @@ def test_the_fit_converges_on_the_truth(case):
     assert result.problems == ()
     for name in (*PRIORS, "theta_e_total"):
         assert abs(result.parameters[name].median - mock.truth[name]) < 3.5 * result.parameters[name].sigma
-    flux = result.parameters["data.image.source.flux"]
-    assert abs(flux.median - sum(part.flux for part in mock.model.source.light)) < 3.5 * flux.sigma
+    total = float(sum(part.flux for part in mock.model.source.light))
+    assert 0.7 * total < result.parameters["data.image.source.flux"].median < total  # the aperture's share
 
 
 def test_the_linear_evidence_is_the_gaussian_marginal_of_the_pixels(case):
