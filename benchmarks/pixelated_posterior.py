@@ -3,7 +3,7 @@
     python benchmarks/pixelated_posterior.py
 
 It needs autolens, numba and the data of examples/rxj1131.toml. Both codes get the same pixels, the same PSF,
-one ray per pixel, a source of 60 x 60 and all the cores. Each code's set-up is timed apart. Refsdal also
+one ray per pixel, a source of 60 x 60 and the same cores. Each code's set-up is timed apart. Refsdal also
 samples the PSF and the galaxies' light, which PyAutoLens is spared.
 """
 
