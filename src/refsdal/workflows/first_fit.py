@@ -38,10 +38,6 @@ def _located(pilot: Pilot, guess: Guess) -> np.ndarray:
     return pilot.posterior.layout.locate(starting_values(pilot.problem.model, pilot.problem.places, guess))
 
 
-def _matching(layout: Layout, pattern: str) -> np.ndarray:
-    return np.flatnonzero([bool(re.search(pattern, name)) for name in layout.free_names])
-
-
 def fit_light(pilot: Pilot, journal: Journal) -> Pilot:
     """The galaxies and the quasar's images, before there is a source. The arcs' ring has little weight."""
     problem, tied = pilot.problem, pilot.posterior.terms.get("quasar")
@@ -78,7 +74,7 @@ def residuals_of(term: Term, layout: Layout, blocks: Blocks) -> Array:
 def with_mass_from_quasar(pilot: Pilot) -> Pilot:
     """The main lens's mass that best focuses the quasar's images, from each guess in turn."""
     tied, layout = pilot.posterior.terms.get("quasar"), pilot.posterior.layout
-    free = _matching(layout, _MAIN_MASS)
+    free = pilot.matching(_MAIN_MASS)
     if not isinstance(tied, QuasarTerm) or not len(free):
         return pilot
     term, scalars = (
@@ -120,7 +116,7 @@ def _check_point_signal(pilot: Pilot) -> None:
 def with_guess(pilot: Pilot, guess: Guess) -> Pilot:
     """With the mass, and any analytic source, at this guess."""
     scalars = pilot.x[pilot.posterior.spans[SCALARS]].copy()
-    index = _matching(pilot.posterior.layout, r"^lens\.(mass|shear)|^source\.light")
+    index = pilot.matching(r"^lens\.(mass|shear)|^source\.light")
     scalars[index] = _located(pilot, guess)[index]
     return pilot.with_values(SCALARS, scalars)
 

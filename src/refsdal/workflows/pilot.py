@@ -97,9 +97,13 @@ class Pilot:
     def with_field(self, name: str, block: str, prior: Field) -> Self:
         return replace(self, fields=self.fields | {name: prior.shifted(self.posterior.spans[block].start)})
 
+    def matching(self, pattern: str) -> np.ndarray:
+        """The places, among the declared parameters, of those whose names match."""
+        return np.flatnonzero([bool(re.search(pattern, name)) for name in self.posterior.layout.free_names])
+
     def freeing(self, pattern: str) -> Self:
         """With those declared parameters free whose names match."""
-        index = np.flatnonzero([bool(re.search(pattern, name)) for name in self.posterior.layout.free_names])
+        index = self.matching(pattern)
         rest = replace(self, fields={name: prior for name, prior in self.fields.items() if name != SCALARS})
         return rest.with_field(SCALARS, SCALARS, Field.independent(index)) if len(index) else rest
 
