@@ -1,7 +1,10 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+from refsdal.cli.main import main
 
 os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # Tests leave the user's cache alone.
 
@@ -14,3 +17,16 @@ def sample_data():
     if not SAMPLE_DATA.is_dir():
         pytest.skip("the real sample data are absent; set REFSDAL_SAMPLE_DATA to their folder")
     return SAMPLE_DATA
+
+
+@pytest.fixture
+def refsdal(monkeypatch, capsys):
+    """Run the command, and return its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["refsdal", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -1,9 +1,6 @@
-import sys
-
 import numpy as np
 import pytest
 
-from refsdal.cli.main import main
 from refsdal.counts.cone.haloes import ConeSettings
 from refsdal.counts.sight_lines import LightCone
 from refsdal.counts.sky import deproject, ra_dec, unit_vectors
@@ -23,19 +20,6 @@ def cone(monkeypatch, cache):
     for module in ("refsdal.counts.matching", "refsdal.runs.counts"):
         monkeypatch.setattr(f"{module}.LightCone", lambda: SMALL)
     return SMALL
-
-
-@pytest.fixture
-def refsdal(monkeypatch, capsys):
-    """Run the command, and return its exit status, stdout and stderr."""
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["refsdal", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

@@ -1,24 +1,8 @@
-import sys
-
 import numpy as np
 import pytest
 
 import refsdal as rd
-from refsdal.cli.main import main
 from refsdal.inference.diagnostics import estimates
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Run `refsdal ...`, for its exit status and all that it printed."""
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["refsdal", *map(str, words)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, "".join(capsys.readouterr())
-
-    return run
 
 
 @pytest.fixture(scope="session")

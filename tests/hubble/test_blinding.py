@@ -16,6 +16,7 @@ from refsdal.runs.gate import release
 from refsdal.runs.store import packed, save
 from refsdal.workflows import fit as fitting
 from refsdal.workflows.blinding import BLIND_UNIT, blinded
+from refsdal.workflows.journal import Journal
 
 HIDDEN = ("ddt_model", "h0_model", "einstein_mass")
 NUMBER = re.compile(r"(\d+(?:\.\d+)?)(e[-+]?\d+)?")
@@ -60,7 +61,7 @@ def leaks(text, true):
 def leaking_files(folder, true):
     """Those that hold a hidden number as text, or a hidden draw in either precision."""
     draws = [true.draws[name].ravel()[:2] for name in HIDDEN]
-    patterns = [one.astype(kind).tobytes() for one in draws for kind in ("<f8", ">f8", "<f4", ">f4")]
+    patterns = [one.astype(kind).tobytes()[:8] for one in draws for kind in ("<f8", ">f8", "<f4", ">f4")]
     found = set()
     for path in filter(lambda path: path.is_file(), folder.rglob("*")):
         parts = [path.read_bytes()]
@@ -76,23 +77,29 @@ def leaking_files(folder, true):
     return found
 
 
-def test_no_output_reveals_the_values_until_they_are_unblinded(command, monkeypatch, tmp_path):
+def test_no_output_reveals_the_values_until_they_are_unblinded(refsdal, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "lens.toml").write_text(configuration())
     fitted, fit_model = [], fitting.fit_model
-    monkeypatch.setattr(fitting, "fit_model", lambda *given: fitted.append(fit_model(*given)) or fitted[-1])
-    outputs = [command("fit", "lens.toml", "--out", "run")]
+
+    def fit_and_keep_the_unfinished_folder(*given):
+        fitted.append(fit_model(*given))
+        shutil.copytree("run", "unfinished")
+        return fitted[-1]
+
+    monkeypatch.setattr(fitting, "fit_model", fit_and_keep_the_unfinished_folder)
+    outputs = [refsdal("fit", "lens.toml", "--out", "run")]
     shutil.copytree("run", "copy")
     outputs += [
-        command("h0", "run", "--out", "sample"),
-        command("compare", "run", "copy"),
-        command("export", "run", "--format", "coolest", "--out", "exported"),
+        refsdal("h0", "run", "--out", "sample"),
+        refsdal("compare", "run", "copy"),
+        refsdal("export", "run", "--format", "coolest", "--out", "exported"),
     ]
-    assert [status for status, _ in outputs] == [0] * 4, outputs
+    assert [status for status, *_ in outputs] == [0] * 4, outputs
     (true,), shown = fitted, rd.load("run")
     assert true.parameters["ddt_model"].median == pytest.approx(13000, rel=0.05)
-    assert not leaking_files(tmp_path, true)
-    assert not leaks(" ".join(text for _, text in outputs) + repr(shown), true)
+    assert list(tmp_path.glob("unfinished/sealed/journal/step-*")) and not leaking_files(tmp_path, true)
+    assert not leaks(" ".join(out + err for _, out, err in outputs) + repr(shown), true)
     for name in HIDDEN:
         assert shown.units[name] == BLIND_UNIT and shown.parameters[name].median == 1
         assert shown.draws[name] == pytest.approx(true.draws[name] / np.median(true.draws[name]))
@@ -103,10 +110,10 @@ def test_no_output_reveals_the_values_until_they_are_unblinded(command, monkeypa
         and sample["parameters"]["h0"]["median"] == sample["lenses"]["run"]["h0"]["median"] == 1
     )
     assert "cosmology" not in json.loads((tmp_path / "exported/coolest.json").read_text())
-    assert "is blind" in command("export", "run", "--format", "hierarc", "--out", "exported")[1]
-    assert "first unblind" in command("unblind", "sample")[1]
+    assert "is blind" in refsdal("export", "run", "--format", "hierarc", "--out", "exported")[2]
+    assert "first unblind" in refsdal("unblind", "sample")[2]
 
-    status, text = command("unblind", "run", "sample")
+    status, text, _ = refsdal("unblind", "run", "sample")
     assert status == 0 and leaks(text, true)
     assert packed(rd.load("run")) == packed(true)
     revealing = {"summary.json", "report.html", "posterior.nc", "result.npz"}
@@ -116,9 +123,17 @@ def test_no_output_reveals_the_values_until_they_are_unblinded(command, monkeypa
     assert 0 <= (datetime.now(UTC) - datetime.fromisoformat(summary["unblinded"])).total_seconds() < 600
     sample = json.loads((tmp_path / "sample/summary.json").read_text())
     assert sample["parameters"]["h0"]["median"] == pytest.approx(true.parameters["h0_model"].median, rel=0.03)
-    assert summary["unblinded"] in command("unblind", "run")[1]
-    assert leaks(command("fit", "lens.toml", "--out", "run")[1], true) and len(fitted) == 1
-    assert "would reveal H0" in command("compare", "run", "copy")[1]
+    assert summary["unblinded"] in refsdal("unblind", "run")[2]
+    assert leaks(refsdal("fit", "lens.toml", "--out", "run")[1], true) and len(fitted) == 1
+    assert "would reveal H0" in refsdal("compare", "run", "copy")[2]
+
+
+@pytest.mark.parametrize("blind", [False, True])
+def test_a_journal_resumes_and_only_an_open_one_shows_its_numbers(blind, tmp_path):
+    h0 = np.array([71.3, 69.8])
+    Journal(tmp_path, blind).step(lambda: {"h0": h0})
+    assert (h0.tobytes() in next(tmp_path.iterdir()).read_bytes()) != blind
+    assert Journal(tmp_path, blind).step(pytest.fail)["h0"].tolist() == h0.tolist()
 
 
 def test_blind_runs_of_one_lens_keep_their_difference(result_of, tmp_path):
@@ -141,9 +156,9 @@ def test_what_gives_h0_at_once_is_hidden_too(result_of):
         assert [found.median for found in shown] == pytest.approx([1, 1, 1, *delays, 2], rel=0.01)
 
 
-def test_blind_is_a_switch(command, tmp_path):
+def test_blind_is_a_switch(refsdal, tmp_path):
     (tmp_path / "lens.toml").write_text('blind = "no"')
     assert (
-        "blind: is 'no'; give true or false" in command("fit", tmp_path / "lens.toml", "--out", tmp_path)[1]
+        "blind: is 'no'; give true or false" in refsdal("fit", tmp_path / "lens.toml", "--out", tmp_path)[2]
     )
-    assert command("unblind", tmp_path)[0] == 2
+    assert refsdal("unblind", tmp_path)[0] == 2

@@ -51,8 +51,8 @@ def run(result_of, tmp_path_factory):
     return folder
 
 
-def test_an_export_reads_back_as_the_same_lens(run, command, tmp_path):
-    assert command("export", run, "--format", "coolest", "--out", tmp_path / "lens.json")[0] == 0
+def test_an_export_reads_back_as_the_same_lens(run, refsdal, tmp_path):
+    assert refsdal("export", run, "--format", "coolest", "--out", tmp_path / "lens.json")[0] == 0
     model = rd.read_coolest(tmp_path / "lens.json")
     assert (model.lens.z, model.source.z, list(model.galaxies)) == (0.5, 2.0, ["satellite"])
     assert np.allclose(maps(model), maps(model_with(*VALUES.values())), atol=1e-9)
@@ -60,7 +60,7 @@ def test_an_export_reads_back_as_the_same_lens(run, command, tmp_path):
     angle = entity["mass_model"][0]["parameters"]["phi"]["posterior_stats"]
     assert 0 < angle["percentile_84th"] - angle["percentile_16th"] < 4
     (tmp_path / "lens.json").write_text("my own")
-    assert command("export", run, "--format", "coolest", "--out", tmp_path / "lens.json")[0] == 2
+    assert refsdal("export", run, "--format", "coolest", "--out", tmp_path / "lens.json")[0] == 2
     assert (tmp_path / "lens.json").read_text() == "my own"
 
 

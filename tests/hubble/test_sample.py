@@ -36,10 +36,10 @@ def curve(lens, h0, population=None):
     return special.softmax(jax.jit(jax.vmap(lambda one: term.log(rd.Cosmology(one), population)))(h0))
 
 
-def test_published_chains_give_the_published_h0(sample_data, command, tmp_path):
+def test_published_chains_give_the_published_h0(sample_data, refsdal, tmp_path):
     text = (Path(__file__).parents[2] / "examples/h0licow_three.toml").read_text()
     (tmp_path / "three.toml").write_text(text.replace("../../shared/data", sample_data.resolve().as_posix()))
-    assert command("h0", tmp_path / "three.toml", "--out", tmp_path / "out")[0] == 0
+    assert refsdal("h0", tmp_path / "three.toml", "--out", tmp_path / "out")[0] == 0
     lenses = json.loads((tmp_path / "out/summary.json").read_text())["lenses"]
     assert [lens["h0"]["median"] for lens in lenses.values()] == pytest.approx([71.0, 71.7, 68.9], abs=0.5)
 
@@ -151,10 +151,10 @@ def test_a_runs_sheet_and_dispersion_are_divided_out(result_of):
         ("blind = true", "lenses: none given"),
     ],
 )
-def test_faults_are_named(command, tmp_path, text, message):
+def test_faults_are_named(refsdal, tmp_path, text, message):
     (tmp_path / "chain.csv").write_text("ddt,Weight\n" + "".join(f"{2900 + n},1\n" for n in range(99)))
     (tmp_path / "sample.toml").write_text(text)
-    status, printed = command("h0", tmp_path / "sample.toml", "--out", tmp_path / "out")
+    status, _, printed = refsdal("h0", tmp_path / "sample.toml", "--out", tmp_path / "out")
     assert status == 2 and message in printed and printed.count("\n") == 1
 
 

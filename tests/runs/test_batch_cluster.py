@@ -13,7 +13,6 @@ import pytest
 from distributed import LocalCluster
 
 import refsdal as rd
-from refsdal.cli.main import main
 from refsdal.runs import batch_slurm  # noqa: F401  # It brings Dask's SLURM settings.
 from refsdal.runs.batch_cluster import core_shares, local_workers
 
@@ -68,14 +67,8 @@ def project(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["refsdal", "batch", *arguments, "--out", "out"])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+def command(refsdal):
+    return lambda *arguments: refsdal("batch", *arguments, "--out", "out")
 
 
 @pytest.fixture

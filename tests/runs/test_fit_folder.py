@@ -13,7 +13,6 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 import refsdal as rd
-from refsdal.cli.main import main
 from refsdal.inference.diagnostics import estimates
 from refsdal.report.fit import fit_report
 from refsdal.runs import fit as runs
@@ -97,14 +96,8 @@ def fitter(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def command(monkeypatch, capsys):
-    def run(config="lens.toml", out="run"):
-        monkeypatch.setattr(sys, "argv", ["refsdal", "fit", config, "--out", out])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
+def command(refsdal):
+    return lambda config="lens.toml", out="run": refsdal("fit", config, "--out", out)
 
 
 def assert_same(first, second):

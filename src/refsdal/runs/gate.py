@@ -1,6 +1,5 @@
 """The one gate through which a fit's numbers leave, and the seal behind which a blind run keeps them."""
 
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from refsdal.errors import InputError
 from refsdal.files.atomic import write_bytes
+from refsdal.files.scramble import scrambled
 from refsdal.runs.store import load, packed, reading, unpacked
 from refsdal.workflows.blinding import BLIND_UNIT, blinded
 from refsdal.workflows.result import Result
@@ -39,20 +39,14 @@ def blind_of(folder: Path) -> Blind:
         return Blind(False, json.loads((folder / RECORD).read_bytes())["time"])
 
 
-def _scrambled(contents: bytes) -> bytes:
-    """Its own inverse. It keeps the values from viewers and searches; it is not encryption."""
-    mask = hashlib.shake_256(b"refsdal blind").digest(len(contents))
-    return (int.from_bytes(contents) ^ int.from_bytes(mask)).to_bytes(len(contents))
-
-
 def seal(value: Any, folder: Path) -> None:
     (folder / SEALED).mkdir(exist_ok=True)
-    write_bytes(folder / SEAL, _scrambled(packed(value)))
+    write_bytes(folder / SEAL, scrambled(packed(value)))
 
 
 def unsealed(folder: Path, kind: type[T]) -> T:
     with reading(folder, SEAL):
-        return unpacked(_scrambled((folder / SEAL).read_bytes()), kind)
+        return unpacked(scrambled((folder / SEAL).read_bytes()), kind)
 
 
 def release(result: Result, blind: bool, folder: Path | None) -> Result:

@@ -43,7 +43,8 @@ def fit_model(
     model: Model, data: Mapping[str, Any], settings: FitSettings | None = None, journal: Path | None = None
 ) -> Result:
     """Finished steps are kept in the folder `journal`, from which a second call resumes."""
-    settings, steps, began = settings or FitSettings(), Journal(journal), time.perf_counter()
+    settings, began = settings or FitSettings(), time.perf_counter()
+    steps = Journal(journal, settings.blind)
     if any(isinstance(item, Visibilities) for item in data.values()):
         return fit_visibilities(model, data, settings, steps)
     modes = find_modes(model, data, settings, steps)
