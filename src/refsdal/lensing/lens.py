@@ -73,18 +73,27 @@ class Lens(eqx.Module):
                 f"the deflector at z = {redshifts[-1]:g} lies behind the source at z = {z_reference:g} "
                 "for which masses are stated; state them for the farthest source"
             )
-        distances = replace(cosmology, h0=100.0).comoving_distance
-        *inverse, lens, source, reference = 1 / distances(
-            0.0, jnp.array([*redshifts, z_lens, z_source, z_reference], float)
-        )
+        ordered = [(z, [one for at, profiles in planes if at == z for one in profiles]) for z in redshifts]
+        return cls.ordered_planes(ordered, cosmology, z_source, z_lens, z_reference)
+
+    @classmethod
+    def ordered_planes(
+        cls,
+        planes: Sequence[tuple[Parameter, Sequence[MassProfile]]],
+        cosmology: Cosmology,
+        z_source: Parameter,
+        z_lens: Parameter,
+        z_reference: Parameter,
+    ) -> Self:
+        """As `multi_plane`, for distinct planes from the nearest on. The redshifts may be traced."""
+        redshifts = jnp.array([*(z for z, _ in planes), z_lens, z_source, z_reference], float)
+        *inverse, lens, source, reference = 1 / replace(cosmology, h0=100.0).comoving_distance(0.0, redshifts)
         return cls(
             tuple(
                 Plane(
-                    tuple(profile for at, profiles in planes if at == z for profile in profiles),
-                    strength=(here - source) / (here - reference),
-                    nearness=(here - source) / (lens - source),
+                    tuple(profiles), (here - source) / (here - reference), (here - source) / (lens - source)
                 )
-                for z, here in zip(redshifts, inverse, strict=True)
+                for (_, profiles), here in zip(planes, inverse, strict=True)
             )
         )
 

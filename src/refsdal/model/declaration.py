@@ -72,13 +72,14 @@ class Galaxy(Component):
     own plane. That is the default for a galaxy behind a deflector, unless a profile states its centre.
     """
 
-    z: float | None = setting(None)
+    z: float | None = parameter()
     position: Any = eqx.field(default=None, converter=_pixel_if_pair)
     mass: Any = eqx.field(default=None, converter=_tuple_if_list)
     shear: Any = None
     light: Any = eqx.field(default=None, converter=_tuple_if_list)
     quasar: Quasar | None = None
     seen: bool | None = setting(None)
+    plane: int | None = eqx.field(default=None, static=True, init=False)  # set by the model; 0 is the lens's
 
     def parts(self, *kinds: str) -> dict[str, Any]:
         """The profiles in the named fields, by dotted name within the galaxy."""
@@ -148,13 +149,14 @@ class Model(Component):
     def __post_init__(self) -> None:
         self.lens = _with_defaults(self.lens, mass=PowerLaw(), shear=Shear(), light=MultiGaussian())
         self.source = _with_defaults(self.source, light=Pixels())
+        placed = planes.numbered(self)
+        self.lens, self.source = placed["lens"], placed["source"]
+        self.galaxies = {name: placed[join("galaxies", name)] for name in self.galaxies}
         self.lens = planes.with_seen_default(self, self.lens)
         self.galaxies = {name: planes.with_seen_default(self, held) for name, held in self.galaxies.items()}
 
     def __check_init__(self) -> None:
         for name, galaxy in self.named_galaxies():
-            if galaxy.z is not None and not 0 < galaxy.z < 20:
-                raise InputError(f"{name}.z: {galaxy.z} is no redshift; give a number between 0 and 20")
             if galaxy.z is not None and name.startswith("galaxies.") and not self.has_redshifts:
                 raise InputError(f"{name}.z: a further redshift needs lens.z and source.z; give them too")
             if galaxy.quasar is not None and name != "source":
@@ -209,13 +211,11 @@ class Model(Component):
 
     def is_lensed(self, galaxy: Galaxy) -> bool:
         """Whether a galaxy lies behind the main lens."""
-        if galaxy is self.source:
-            return True
-        return galaxy.z is not None and self.lens.z is not None and galaxy.z > self.lens.z
+        return planes.plane_of(galaxy) > 0
 
     def tracer(self, galaxy: Galaxy | None = None) -> Lens:
         """The deflectors that lens a galaxy, by default the source."""
-        return planes.deflectors(planes.in_own_planes(self), (galaxy or self.source).z)
+        return planes.deflectors(planes.in_own_planes(self), planes.plane_of(galaxy or self.source))
 
     def observed_ddt(self) -> Array:
         """The distance, in Mpc, that turns the model's Fermat potentials into delays."""

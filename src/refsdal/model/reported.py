@@ -13,6 +13,7 @@ from refsdal.lensing.flexion import flexion_shift
 from refsdal.lensing.geometry import Position
 from refsdal.lensing.lens import Lens
 from refsdal.model.declaration import Galaxy, Model
+from refsdal.model.planes import plane_of
 from refsdal.model.posterior import Posterior
 from refsdal.model.term import SCALARS, Quantity
 
@@ -46,7 +47,8 @@ def _flexion_shift(model: Model, galaxy: Galaxy, theta_e: Array) -> Array:
     z_lens, z_source = (
         (model.lens.z, model.source.z) if model.has_redshifts else (0.5, 2.0)
     )  # Any pair serves.
-    redshifts: Any = {"z_neighbour": galaxy.z or z_lens, "z_lens": z_lens, "z_source": z_source}
+    z_own = z_lens if galaxy.z is None else galaxy.z
+    redshifts: Any = {"z_neighbour": z_own, "z_lens": z_lens, "z_source": z_source}
     return flexion_shift(theta_e, own, jnp.hypot(x - x0, y - y0), **redshifts, cosmology=model.distances)
 
 
@@ -59,7 +61,7 @@ def _of_model(model: Model, scale: Array) -> Quantity:
         external = model.sheets.get("line_of_sight.kappa_ext", 0.0)
         found["einstein_mass", "solar masses"] = jnp.pi * theta_e**2 * density * (1 - external)
     for name, galaxy in model.galaxies.items():
-        if galaxy.parts("mass") and (galaxy.z is None or galaxy.z < model.source.z):  # type: ignore[operator]
+        if galaxy.parts("mass") and plane_of(galaxy) < plane_of(model.source):
             found[f"galaxies.{name}.flexion_shift", "arcsec"] = _flexion_shift(model, galaxy, theta_e)
     for name, node in walk(model):
         if isinstance(node, Component):

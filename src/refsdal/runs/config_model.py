@@ -55,14 +55,14 @@ def field_hints(component: type) -> dict[str, Any]:
     """What each key of a component's table holds."""
     hints = typing.get_type_hints(component)
     return {
-        field.name: PARAMETER if "bounds" in field.metadata else _closed(field.name, hints[field.name])
-        for field in dataclasses.fields(component)
-        if field.init
+        field.name: _closed(field, hints[field.name]) for field in dataclasses.fields(component) if field.init
     }
 
 
-def _closed(key: str, hint: Any) -> Any:
-    return OPEN_FIELDS.get(key, hint) if Any in (hint, *typing.get_args(hint)) else hint
+def _closed(field: dataclasses.Field, hint: Any) -> Any:
+    if "bounds" in field.metadata and hint != float | None:  # A redshift is never free.
+        return PARAMETER
+    return OPEN_FIELDS.get(field.name, hint) if Any in (hint, *typing.get_args(hint)) else hint
 
 
 def options(hint: Any) -> list[Any]:

@@ -47,7 +47,8 @@ class CoolestWriter:
         entities: list[Table] = []
         for name, galaxy in drawn.named_galaxies():
             label = name.removeprefix("galaxies.")
-            entity = {"type": "Galaxy", "name": label, "redshift": galaxy.z or result.model.lens.z}
+            redshift = result.model.galaxy(name).z or result.model.lens.z
+            entity = {"type": "Galaxy", "name": label, "redshift": redshift}
             entity["mass_model"] = self._masses(name, galaxy, "mass", f"{len(entities)}-galaxy")
             entities.append(entity | {"light_model": self._lights(name, len(entities))})
             if fields := self._masses(name, galaxy, "shear", f"{len(entities)}-massfield"):
