@@ -275,3 +275,16 @@ def test_a_damaged_or_unfinished_folder_is_named(fitter, tmp_path, name):
         rd.load("run")
     with pytest.raises(rd.InputError, match="data: holds no finished fit"):
         rd.load("data")
+
+
+def test_a_users_constraint_is_known_by_its_code_and_its_numbers():
+    def described(function):
+        return runs.describe_data({"own": rd.Constraint(function, value=0.1, error=0.01)})
+
+    def scaled(factor):
+        return lambda model: factor * model.lens.shear.gamma1
+
+    assert described(scaled(2.0)) == described(scaled(2.0)) != described(scaled(3.0))
+    assert described(lambda model: model.lens.shear.gamma1) != described(
+        lambda model: model.lens.shear.gamma2
+    )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import numpy as np
 
 from refsdal.errors import InputError
@@ -94,10 +96,21 @@ def describe_data(data: Mapping[str, Any]) -> tuple[list[Any], list[Path]]:
             files += [*held.paths, *filter(None, [held.options.mask])]
             continue
         arrays: dict[str, np.ndarray] = {}
-        tree = json.dumps(encoded(held, arrays))
+        tree = json.dumps(encoded(held, arrays), default=_described_function)
         digests = [(part.shape, hashlib.sha256(part.tobytes()).hexdigest()) for part in arrays.values()]
         descriptions.append([name, tree, digests])
     return descriptions, files
+
+
+def _described_function(function: Any) -> Any:
+    """A `Constraint`'s own code, and the numbers outside it that it names."""
+    if not inspect.isfunction(function):
+        return repr(function)
+    code, outside = function.__code__, inspect.getclosurevars(function)
+    named = sorted({**outside.globals, **outside.nonlocals}.items())
+    constants = [repr(value) for value in code.co_consts if not inspect.iscode(value)]
+    numbers = [np.asarray(value).tolist() for _, value in named if eqx.is_array_like(value)]
+    return [code.co_code.hex(), code.co_names, constants, numbers]
 
 
 def _released_fit(config: FitConfig, data: Mapping[str, Any], folder: Path | None) -> Result:
