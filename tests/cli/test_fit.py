@@ -23,14 +23,21 @@ jax.jit(lambda x: 3 * x)(1.0)
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("[lens]\nz = 0,3", "not valid TOML"), ("[delay]", "did you mean 'delays'?")]
+    ("text", "message"),
+    [
+        ("[lens]\nz = 0,3", "lens.toml: not valid TOML"),
+        ("lens.mass.slop = 2", "lens.toml: lens.mass.slop: unknown key; did you mean 'slope'?"),
+        ("lens.z = 0.7\nsource.z = 0.3", "lens.toml: source.z: the source (z = 0.3) is not behind"),
+        ('data.a = { image = "a.fits", gain = "2" }', 'lens.toml: data.a.gain: is "2"; give a number'),
+        ('data.a.image = "a.fits"', "data.a.image: there is no file a.fits"),
+    ],
 )
 def test_the_commonest_faults_are_answered_before_the_heavy_imports(tmp_path, text, message):
     (tmp_path / "lens.toml").write_text(text)
     arguments = [sys.executable, "-c", COMMAND, "fit", "lens.toml", "--out", "run"]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "[]\n")
-    assert done.stderr.startswith("error: lens.toml: ") and message in done.stderr
+    assert done.stderr.startswith(f"error: {message}")
 
 
 @pytest.mark.parametrize(

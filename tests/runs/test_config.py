@@ -12,8 +12,9 @@ from refsdal.imaging.psf import GaussianPsf
 from refsdal.lensing.profiles import MASS_PROFILES
 from refsdal.light.profiles import LIGHT_PROFILES
 from refsdal.runs.config import FitConfig, parse_config
+from refsdal.runs.config_keys import keys_text
 from refsdal.runs.config_model import model_table, read_model
-from refsdal.runs.config_outline import model_keys
+from refsdal.runs.config_outline import KEYS_FILE, check_outline
 from refsdal.runs.config_text import toml_text
 
 FULL = """
@@ -70,7 +71,9 @@ anything = 1
 
 
 def parsed(text, root="."):
-    return parse_config(tomllib.loads(text), root)
+    config = parse_config(tomllib.loads(text), root)
+    check_outline(tomllib.loads(text))  # The first look refuses nothing that is right.
+    return config
 
 
 def test_the_tables_mean_the_same_as_the_python():
@@ -142,10 +145,6 @@ def test_a_prior_from_a_file_is_written_as_its_quantiles(tmp_path):
     assert (prior.quantiles == config.model.lens.mass.kappa.quantiles).all()
 
 
-def test_the_quick_outline_knows_the_fields_of_the_model():
-    assert model_keys() == [field.name for field in dataclasses.fields(rd.Model)]
-
-
 QUAD = "quasar.images = { A = [1, 2], B = [3, 4], C = [5, 6] }\n"
 
 
@@ -206,11 +205,16 @@ def test_a_fault_gets_one_line_with_its_key(text, message):
         parse_config(tomllib.loads(text), origin="lens.toml")
     assert str(caught.value).startswith(f"lens.toml: {message}")
     assert "\n" not in str(caught.value)
+    try:
+        check_outline(tomllib.loads(text))
+    except rd.InputError as early:  # The first look may leave a fault to the reader, but never rewords it.
+        assert f"lens.toml: {early}" == str(caught.value)
 
 
 def test_the_reference_of_keys_is_current():
     script = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "list_keys.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run python docs/list_keys.py"
+    assert KEYS_FILE.read_text(encoding="utf-8") == keys_text(), "run python -m refsdal.runs.config_keys"
 
 
 def test_the_examples_in_the_manual_are_read():

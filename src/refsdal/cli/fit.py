@@ -49,7 +49,6 @@ def _run(path: Path, out: Path) -> "Result":
     from refsdal.runs.config import parse_config
 
     config = parse_config(table, path.parent, str(path))
-    config.input_files()
     from refsdal.runs.fit import fit_config
 
     return fit_config(config, out)

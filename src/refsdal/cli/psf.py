@@ -7,7 +7,6 @@ import typer
 
 from refsdal.cli.fit import resumable
 from refsdal.errors import InputError
-from refsdal.progress import progress_bar
 
 
 def psf(
@@ -45,6 +44,7 @@ def psf(
     positions = [_pixel(text) for text in at] if at else None
     options = {"pixel_scale": pixel_scale, "noise": noise, "exposure_time": exposure_time, "gain": gain}
     options |= {"saturation": saturation, "mask": mask, "psf": guess, "psf_oversampling": guess_oversampling}
+    from refsdal.progress import progress_bar
     from refsdal.runs.psf import run_psf
 
     with resumable(out), progress_bar("measuring the PSF"):

@@ -16,7 +16,7 @@ def simulate(
     with resumable(out):
         from refsdal.runs.config_outline import read_outline
 
-        read_outline(config)
+        read_outline(config, needs_data=False)
         from refsdal.runs.simulate import FIT_CONFIG, simulate_config
 
         simulate_config(config, out)

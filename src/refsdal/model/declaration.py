@@ -157,15 +157,8 @@ class Model(Component):
 
     def __check_init__(self) -> None:
         for name, galaxy in self.named_galaxies():
-            if galaxy.z is not None and name.startswith("galaxies.") and not self.has_redshifts:
-                raise InputError(f"{name}.z: a further redshift needs lens.z and source.z; give them too")
             if galaxy.quasar is not None and name != "source":
                 raise InputError(f"{name}.quasar: only the source can hold the quasar; move it there")
-        if self.has_redshifts and self.source.z <= self.lens.z:  # type: ignore[operator]
-            raise InputError(
-                f"source.z: the source (z = {self.source.z}) is not behind the lens (z = {self.lens.z});"
-                " check whether the redshifts are swapped"
-            )
         for name, held in ({"cosmology": self.cosmology} | self.sheets).items():
             if held is not None and not self.has_redshifts:
                 raise InputError(f"{name}: distances need redshifts; give lens.z and source.z")

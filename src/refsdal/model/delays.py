@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from refsdal.errors import InputError
-from refsdal.model.covariance import checked_covariance
 
 
 @dataclass(frozen=True, init=False)
@@ -30,6 +29,8 @@ class Delays:
         object.__setattr__(self, "days", table[:, 0])
         given = np.diag(table[:, 1] ** 2)
         if covariance is not None:
+            from refsdal.model.covariance import checked_covariance  # which loads JAX
+
             given = checked_covariance(covariance, len(table), "delays.covariance", "pairs")
         object.__setattr__(self, "covariance", given)
 

@@ -3,16 +3,15 @@
 Only the planes' numbers steer the code. Redshifts enter it as values, so they cause no new compilation.
 """
 
-import numbers
 from typing import TYPE_CHECKING, Any
 
 import jax.numpy as jnp
-from jax import Array
 
 from refsdal.errors import InputError
 from refsdal.inference.tree import children, with_children
 from refsdal.lensing.geometry import Position
 from refsdal.lensing.lens import Lens
+from refsdal.model.redshifts import checked_redshifts
 
 if TYPE_CHECKING:
     from refsdal.model.declaration import Galaxy, Model
@@ -26,7 +25,7 @@ def plane_of(galaxy: "Galaxy") -> int:
 
 def numbered(model: "Model") -> dict[str, "Galaxy"]:
     """The galaxies by name, with their planes counted from the main lens's, and their redshifts checked."""
-    redshifts = {name: _redshift(name, galaxy.z) for name, galaxy in model.named_galaxies()}
+    redshifts = checked_redshifts({name: galaxy.z for name, galaxy in model.named_galaxies()})
     depths = {name: z or redshifts["lens"] or 0 for name, z in redshifts.items()}
     if not model.has_redshifts:
         depths = dict.fromkeys(depths, 0) | {"source": 1}
@@ -37,12 +36,6 @@ def numbered(model: "Model") -> dict[str, "Galaxy"]:
         )
         for name, galaxy in model.named_galaxies()
     }
-
-
-def _redshift(name: str, z: Any) -> float | None:
-    if z is not None and not (isinstance(z, numbers.Real | Array) and 0 < float(z) < 20):
-        raise InputError(f"{name}.z: {z} is no redshift; give a number between 0 and 20")
-    return None if z is None else float(z)
 
 
 def _masses(model: "Model") -> dict[int, list[Any]]:

@@ -1,22 +1,23 @@
 """A fit's configuration: from TOML to a model, settings and data, and from a model back to TOML."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from refsdal.errors import InputError
-from refsdal.files.toml import unknown_key
+from refsdal.files.toml import read_toml, unknown_key
 from refsdal.inference.layout import Layout
 from refsdal.inference.parameters import Ref
 from refsdal.inference.tree import join, map_parameters, replace_named, walk
 from refsdal.model.declaration import Band, Model, Pixel
-from refsdal.runs.config_data import DATA_KINDS, DataKind, DataSet
+from refsdal.runs.config_data import DATA_KINDS, DataSet
+from refsdal.runs.config_data_sets import check_delay_labels, read_data_sets
 from refsdal.runs.config_model import field_hints, hint_of, model_table, read_model
-from refsdal.runs.config_outline import OTHER_TABLES, check_outline, read_outline
+from refsdal.runs.config_outline import OTHER_TABLES, check_top_keys
 from refsdal.runs.config_settings import read_settings, settings_table
 from refsdal.runs.config_text import toml_text
-from refsdal.runs.config_values import check_label, checked_table, naming, public_name, tree_name
+from refsdal.runs.config_values import check_label, naming, public_name, tree_name
 from refsdal.workflows.settings import FitSettings
 
 
@@ -61,65 +62,22 @@ class FitConfig:
 
 def read_config(path: Path | str) -> FitConfig:
     """Read and check a configuration. The data's files are not opened, and need not exist yet."""
-    return parse_config(read_outline(Path(path)), Path(path).parent, str(path))
+    return parse_config(read_toml(Path(path)), Path(path).parent, str(path))
 
 
 def parse_config(table: dict[str, Any], root: Path = Path(), origin: str = "configuration") -> FitConfig:
     """As `read_config`, from the tables. `origin` stands for them in messages."""
-    check_outline(table, origin)
     try:
-        data_sets, bands = _read_data_sets(table)
+        check_top_keys(table, field_hints(Model))
+        data_sets, bands = read_data_sets(table, DATA_KINDS, field_hints(Band))
         owned = {key: table[key] for key in (*field_hints(Model), "quasar") if key in table}
         model = read_model(owned | {"data": bands}, root)
         settings = read_settings(table, model, root)
         check_model(model, settings, list(data_sets))
-        if "delays" in table:
-            delays = DATA_KINDS["delays"].load(dict(data_sets["delays"].options))
-            delays.differences(list(model.source.quasar.images) if model.source.quasar else [])
+        check_delay_labels(data_sets, model.source.quasar.images if model.source.quasar else [])
     except InputError as error:
         raise InputError(f"{origin}: {error}") from None
     return FitConfig(model, settings, data_sets, root, {k: table[k] for k in OTHER_TABLES if k in table})
-
-
-def _read_data_sets(table: Mapping[str, Any]) -> tuple[dict[str, DataSet], dict[str, Any]]:
-    """The data sets, and what is left of the tables under `data` for their bands."""
-    data_sets: dict[str, DataSet] = {}
-    bands = {}
-    for label, name, given, kinds in _data_tables(table):
-        band_keys = list(field_hints(Band)) if kinds[0].table == "data" else []
-        kind = _kind_of(given, name, kinds, band_keys)
-        if label in data_sets:
-            raise InputError(f"{name}: has the same name as {data_sets[label].name}; rename one")
-        with naming(name, given):
-            options = kind.check({key: value for key, value in given.items() if key not in band_keys})
-        data_sets[label] = DataSet(kind, name, options)
-        band = {key: value for key, value in given.items() if key in band_keys}
-        if band or kind.marker == "image":
-            bands[label] = band
-    return data_sets, bands
-
-
-def _data_tables(table: Mapping[str, Any]) -> Iterator[tuple[str, str, dict[str, Any], list[DataKind]]]:
-    """Each data set's label, dotted name and keys, and the kinds that it may be."""
-    for top in dict.fromkeys(kind.table for kind in DATA_KINDS.values() if kind.table in table):
-        kinds = [kind for kind in DATA_KINDS.values() if kind.table == top]
-        held = checked_table(table[top], top)
-        for label, given in held.items() if kinds[0].named else [(top, held)]:
-            check_label(label, top)
-            if not isinstance(given, dict):
-                raise InputError(
-                    f"{top}.{label}: each data set needs a name; put this key under [{top}.NAME]"
-                )
-            yield label, join(top, label) if kinds[0].named else top, given, kinds
-
-
-def _kind_of(given: dict[str, Any], name: str, kinds: list[DataKind], band_keys: list[str]) -> DataKind:
-    marked = [kind for kind in kinds if kind.marker is None or kind.marker in given]
-    keys = [key for kind in marked or kinds for key in (kind.keys() if kind.keys else given)]
-    checked_table(given, name, keys + band_keys)
-    if len(marked) != 1:
-        raise InputError(f"{name}: give the file as one of {' and '.join(str(k.marker) for k in kinds)}")
-    return marked[0]
 
 
 def check_model(model: Model, settings: FitSettings, data_names: list[str]) -> None:

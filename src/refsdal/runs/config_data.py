@@ -12,6 +12,7 @@ from typing import Any
 
 from refsdal.errors import InputError
 from refsdal.files.toml import validate
+from refsdal.runs.config_values import PLAIN_TYPES, read_path, read_setting
 
 Table = dict[str, Any]
 
@@ -53,12 +54,10 @@ class DataSet:
 
     def files(self, root: Path) -> Iterator[Path]:
         """Its files, each of which must exist."""
-        from refsdal.files.fits import split_extension
-
         for key, value in self.options.items():
             for path in value if isinstance(value, list) else [value]:
                 if isinstance(path, Path):
-                    file = split_extension(root / path)[0]
+                    file = _without_extension(root / path)
                     if not file.exists():
                         raise InputError(
                             f"{self.name}.{key}: there is no file {file}; "
@@ -67,25 +66,32 @@ class DataSet:
                     yield file
 
 
-def image_keywords() -> dict[str, inspect.Parameter]:
-    """The keywords of `Image.read`, less those that it takes from the file."""
+def _without_extension(path: Path) -> Path:
+    if not path.name.endswith("]"):  # which spares loading astropy
+        return path
+    from refsdal.files.fits import split_extension
+
+    return split_extension(path)[0]
+
+
+def image_keywords() -> Table:
+    """The keywords of `Image.read`, less those that it takes from the file, as (type names, default)."""
     from refsdal.imaging.image import Image
 
-    keywords = inspect.signature(Image.from_arrays).parameters.items()
-    return {key: one for key, one in keywords if key not in ("pixels", "wcs", "header", "own_noise", "name")}
+    return {
+        key: ([held.__name__ for held in typing.get_args(one.annotation) or [one.annotation]], one.default)
+        for key, one in inspect.signature(Image.from_arrays).parameters.items()
+        if key not in ("pixels", "wcs", "header", "own_noise", "name")
+    }
 
 
-def _check_image(table: Table) -> Table:
-    from refsdal.runs.config_values import read_path, read_setting
-
+def check_image(table: Table, keywords: Table | None = None) -> Table:
     checked: Table = {"image": read_path(table["image"], "image")}
-    for key, keyword in image_keywords().items():
-        types = typing.get_args(keyword.annotation) or (keyword.annotation,)
-        number = next((one for one in (float, int, bool) if one in types), None)
-        if (value := table.get(key, keyword.default)) is None:
-            continue
-        is_path = Path in types and (number is None or isinstance(value, str))
-        checked[key] = read_path(value, key) if is_path else read_setting(value, number or str, key)
+    for key, (types, default) in (keywords or image_keywords()).items():
+        plain = next((held for name, held in PLAIN_TYPES.items() if name in types), str)
+        if (value := table.get(key, default)) is not None:
+            is_path = "Path" in types and (plain is str or isinstance(value, str))
+            checked[key] = read_path(value, key) if is_path else read_setting(value, plain, key)
     return checked
 
 
@@ -103,7 +109,6 @@ def _visibility_keys() -> list[str]:
 
 def _check_visibilities(table: Table) -> Table:
     from refsdal.radio.options import VisibilityOptions
-    from refsdal.runs.config_values import read_path
 
     given = table.pop("visibilities")
     paths = [read_path(path, "visibilities") for path in (given if isinstance(given, list) else [given])]
@@ -117,8 +122,6 @@ def _load_visibilities(options: Table) -> Any:
 
 
 def _check_delays(table: Table) -> Table:
-    from refsdal.runs.config_values import read_setting
-
     rows = (list[list[float]], "give rows of numbers, in days squared")
     pair = (tuple[float, float], 'give "X-Y" = [days, error]; the only other key is covariance')
     checked = {}
@@ -143,8 +146,6 @@ def _dispersion_hints() -> Table:
 
 
 def _check_dispersions(table: Table) -> Table:
-    from refsdal.runs.config_values import read_setting
-
     remedies = {
         "sigma": "give [km/s, error]",
         "slit": "give [length, width]",
@@ -167,8 +168,6 @@ def _load_dispersions(options: Table) -> Any:
 
 
 def _check_fluxes(table: Table) -> Table:
-    from refsdal.runs.config_values import read_setting
-
     pair = tuple[float, float]
     checked = {
         key: read_setting(value, pair, f"fluxes.{key}", "give [flux, error]") for key, value in table.items()
@@ -184,9 +183,7 @@ def _load_fluxes(options: Table) -> Any:
 
 
 DATA_KINDS = {
-    "image": DataKind(
-        "data", _check_image, _load_image, lambda: ["image", *image_keywords()], marker="image"
-    ),
+    "image": DataKind("data", check_image, _load_image, lambda: ["image", *image_keywords()], marker="image"),
     "visibilities": DataKind(
         "data", _check_visibilities, _load_visibilities, _visibility_keys, marker="visibilities"
     ),

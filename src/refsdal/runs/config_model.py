@@ -20,6 +20,7 @@ from refsdal.light.profiles import LIGHT_PROFILES, LightProfile
 from refsdal.model.declaration import Model, Pixel
 from refsdal.model.stars import Stars
 from refsdal.runs import config_values as values
+from refsdal.runs.config_parameters import read_parameter, written_value
 from refsdal.runs.config_text import Inline
 
 
@@ -88,11 +89,11 @@ def read_node(value: Any, hint: Any, name: str, root: Path) -> Any:
     if isinstance(hint, Profiles):
         return _read_profiles(value, hint, name, root)
     if hint == PARAMETER:
-        return values.read_parameter(value, name, root)
+        return read_parameter(value, name, root)
     if Ref in options(hint) and isinstance(value, dict) and "ref" in value:
-        return values.read_ref(value, name)
-    if Pixel in options(hint) and (isinstance(value, list) or (isinstance(value, dict) and "pixel" in value)):
-        return values.read_pixel(value, name)
+        return Ref(*values.ref_form(value, name))
+    if Pixel in options(hint) and values.is_pixel(value):
+        return Pixel(*values.pixel_form(value, name))
     if Position in options(hint) and not (isinstance(value, dict) and set(value) == {"east", "north"}):
         other = {Pixel: ", or a pixel as [x, y]", Ref: ', or a tie such as { ref = "lens.light.center" }'}
         remedy = "give { east = ..., north = ... } in arcsec" + other.get(options(hint)[-1], "")
@@ -123,21 +124,15 @@ def read_component(table: Any, component: type, name: str, root: Path) -> Any:
 
 
 def _read_profiles(value: Any, profiles: Profiles, name: str, root: Path) -> Any:
-    if isinstance(value, list) or value is False:
-        return tuple(_read_profile(part, profiles, join(name, n), root) for n, part in enumerate(value or ()))
-    return _read_profile(value, profiles, name, root)
+    tables = values.profile_tables(value, name, profiles.types)
+    read = tuple(_read_profile(table, profiles, own, root) for own, table in tables)
+    return read if values.are_several(value) else read[0]
 
 
-def _read_profile(value: Any, profiles: Profiles, name: str, root: Path) -> Any:
-    if not isinstance(value, dict | str):
-        example = f'{{ type = "{next(iter(profiles.types))}" }}'
-        raise InputError(f"{name}: is {values.shown(value)}; give a table such as {example}, or [] for none")
-    table = {"type": value} if isinstance(value, str) else dict(value)
-    types = profiles.with_users()
+def _read_profile(table: dict[str, Any], profiles: Profiles, name: str, root: Path) -> Any:
     if "type" in table:
-        chosen = values.read_setting(table.pop("type"), str, join(name, "type"))
-        if chosen not in types:
-            raise InputError(f"{name}.type: no profile is '{chosen}'; {unknown_key(chosen, profiles.types)}")
+        types = profiles.with_users()
+        chosen = values.profile_type(table.pop("type"), name, profiles.types, types)
         return read_component(table, types[chosen], name, root)
     usual = Shear if profiles.base is Shear else type(dict(walk(Model())).get(name))
     if usual is NoneType:
@@ -161,7 +156,7 @@ def written_node(node: Any, hint: Any) -> Any:
         return {label: written_node(part, item_hint(hint)) for label, part in node.items()}
     if isinstance(node, tuple | list):
         return [written_node(part, item_hint(hint)) for part in node]
-    return values.written_value(node)
+    return written_value(node)
 
 
 def hint_of(model: Model, name: str) -> Any:

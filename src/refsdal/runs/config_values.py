@@ -1,4 +1,4 @@
-"""Single values in a configuration: parameters, priors, positions and settings, in both directions."""
+"""The syntax of single values in a configuration. Nothing here loads JAX."""
 
 import json
 import re
@@ -7,24 +7,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import pydantic
 
 from refsdal.errors import InputError
 from refsdal.files.toml import unknown_key
-from refsdal.inference.parameters import Ref
-from refsdal.inference.priors import Empirical, LogUniform, Normal, Prior, TruncatedNormal, Uniform
-from refsdal.inference.tree import join
-from refsdal.model.declaration import Pixel
-from refsdal.runs.config_text import Inline
 
-PRIORS: dict[str, tuple[type[Prior], tuple[str, str]]] = {
-    "uniform": (Uniform, ("lower", "upper")),
-    "log_uniform": (LogUniform, ("lower", "upper")),
-    "normal": (Normal, ("mean", "sigma")),
-}
-_RULE = 'give a number, a prior such as { uniform = [0, 1] }, or a tie such as { ref = "lens.light.q" }'
+PRIOR_FORMS = {"uniform": ("lower", "upper"), "log_uniform": ("lower", "upper"), "normal": ("mean", "sigma")}
+RULE = 'give a number, a prior such as { uniform = [0, 1] }, or a tie such as { ref = "lens.light.q" }'
+PLAIN_TYPES = {held.__name__: held for held in (float, int, bool, str)}
 _FINITE = pydantic.ConfigDict(allow_inf_nan=False)
+
+
+def join(prefix: str, key: str | int) -> str:
+    """As `inference.tree.join`, whose package loads JAX."""
+    return f"{prefix}.{key}".removeprefix("" if prefix else ".")
 
 
 def public_name(name: str) -> str:
@@ -90,64 +86,59 @@ def read_path(value: Any, name: str) -> Path:
     return Path(read_setting(value, text, name, "give a file's path, in quotes")).expanduser()
 
 
-def read_ref(table: dict[str, Any], name: str) -> Ref:
+def ref_form(table: dict[str, Any], name: str) -> tuple[str, float]:
+    """A tie's target and scatter."""
     checked_table(table, name, ("ref", "scatter"))
     target = read_setting(table["ref"], str, join(name, "ref"), "give a dotted name, in quotes")
     scatter = read_setting(table.get("scatter", 0.0), pydantic.NonNegativeFloat, join(name, "scatter"))
-    return Ref(tree_name(target), scatter)
+    return tree_name(target), scatter
 
 
-def read_parameter(value: Any, name: str, root: Path) -> float | Prior | Ref:
-    """A number is fixed, a prior is free, and a reference is tied."""
+def parameter_form(value: Any, name: str) -> tuple[str, Any]:
+    """How a parameter is written, which is "number" or the key of its table, and what it holds."""
     if not isinstance(value, dict):
-        return read_setting(value, float, name, _RULE)
+        return "number", read_setting(value, float, name, RULE)
     if "ref" in value:
-        return read_ref(value, name)
-    checked_table(value, name, (*PRIORS, "ref", "scatter", "file", "quantiles"))
+        return "ref", ref_form(value, name)
+    checked_table(value, name, (*PRIOR_FORMS, "ref", "scatter", "file", "quantiles"))
     if len(value) != 1 or "scatter" in value:
-        raise InputError(f"{name}: is {shown(value)}; {_RULE}")
+        raise InputError(f"{name}: is {shown(value)}; {RULE}")
     ((form, given),) = value.items()
-    with naming(name):
-        if form == "file":
-            from refsdal.counts.kappa_prior import read_kappa_prior
-
-            return read_kappa_prior(root / read_path(given, join(name, form)))
-        if form == "quantiles":
-            return _empirical(read_setting(given, list[float], join(name, form)))
-        prior, ends = PRIORS[form]
-        return prior(*read_setting(given, tuple[float, float], join(name, form), f"give [{', '.join(ends)}]"))
+    if form == "file":
+        return form, read_path(given, join(name, form))
+    if form == "quantiles":
+        return form, read_setting(given, list[float], join(name, form))
+    remedy = f"give [{', '.join(PRIOR_FORMS[form])}]"
+    return form, read_setting(given, tuple[float, float], join(name, form), remedy)
 
 
-def _empirical(quantiles: list[float]) -> Empirical:
-    count = len(Empirical.from_samples(np.zeros(1)).quantiles)
-    if len(quantiles) != count or (np.diff(quantiles) < 0).any():
-        raise InputError(
-            f'quantiles are {count} rising numbers, as a run writes them; or give {{ file = "..." }}'
-        )
-    return Empirical(np.array(quantiles))
+def is_pixel(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, dict) and "pixel" in value)
 
 
-def read_pixel(value: list[Any] | Mapping[str, Any], name: str) -> Pixel:
+def pixel_form(value: list[Any] | Mapping[str, Any], name: str) -> tuple[float, float, str | None]:
+    """A pixel's x, y and data set."""
     table = checked_table({"pixel": value} if isinstance(value, list) else value, name, ("pixel", "data"))
     x, y = read_setting(table["pixel"], tuple[float, float], name, "give a pixel as [x, y]")
-    return Pixel(x, y, read_setting(table.get("data"), str | None, join(name, "data")))
+    return x, y, read_setting(table.get("data"), str | None, join(name, "data"))
 
 
-def written_value(value: Any) -> Any:
-    """A parameter, pixel or setting as TOML holds it."""
-    if isinstance(value, Ref):
-        scatter = {"scatter": float(value.scatter)} if value.scatter else {}
-        return Inline(ref=public_name(value.name), **scatter)
-    if isinstance(value, Pixel):
-        pair = [float(value.x), float(value.y)]
-        return pair if value.data is None else Inline(pixel=pair, data=value.data)
-    if isinstance(value, Empirical):
-        return Inline(quantiles=np.asarray(value.quantiles, float).tolist())
-    for form, (prior, ends) in PRIORS.items():
-        if type(value) is prior or (prior is Normal and isinstance(value, TruncatedNormal)):
-            return Inline({form: [float(getattr(value, end)) for end in ends]})
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, bool | int | float | str):
-        return value
-    raise InputError(f"a {type(value).__name__} cannot be stored in a run folder; {_RULE}")
+def profile_tables(value: Any, name: str, types: Iterable[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The dotted name and the keys of each profile, in a field that holds one or several."""
+    for key, part in enumerate(value or ()) if are_several(value) else [(None, value)]:
+        own = name if key is None else join(name, key)
+        if not isinstance(part, dict | str):
+            example = f'{{ type = "{next(iter(types))}" }}'
+            raise InputError(f"{own}: is {shown(part)}; give a table such as {example}, or [] for none")
+        yield own, {"type": part} if isinstance(part, str) else dict(part)
+
+
+def are_several(profiles: Any) -> bool:
+    return isinstance(profiles, list) or profiles is False
+
+
+def profile_type(value: Any, name: str, listed: Iterable[str], unlisted: Iterable[str] = ()) -> str:
+    chosen = read_setting(value, str, join(name, "type"))
+    if chosen not in (*listed, *unlisted):
+        raise InputError(f"{name}.type: no profile is '{chosen}'; {unknown_key(chosen, listed)}")
+    return chosen

@@ -16,7 +16,8 @@ from refsdal.inference.priors import Normal
 from refsdal.model.dispersions import Dispersions
 from refsdal.runs.config_data import DATA_KINDS
 from refsdal.runs.config_model import read_component, written_node
-from refsdal.runs.config_values import checked_table, naming, read_parameter, read_path, read_setting
+from refsdal.runs.config_parameters import read_parameter
+from refsdal.runs.config_values import checked_table, naming, read_path, read_setting
 from refsdal.workflows.hubble.dispersions import PowerLawKinematics
 from refsdal.workflows.hubble.lenses import TWICE, SampleLens, ShiftedLogNormal
 from refsdal.workflows.hubble.sample import Universe
