@@ -6,6 +6,7 @@ pixel's area, so the sky is sampled and never averaged.
 """
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -103,6 +104,7 @@ class Canvas(eqx.Module):
         patch = spread @ light[coarse:].reshape(len(_PATCH_STEPS), -1) @ spread.T
         return sky.at[:coarse].add(light[:coarse]).at[samples.index].add(patch.ravel(), mode="drop")
 
+    @jax.jit
     def blur(self, psf: ShapedPsf) -> "Blur":
         n, reach = self.oversample, self.kernel_reach
         offsets = jnp.asarray(np.arange(-reach, reach + 1) - np.arange(n)[:, None] / n)

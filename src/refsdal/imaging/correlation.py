@@ -80,6 +80,7 @@ class Whitener(eqx.Module):
     """
 
     coefficients: jax.Array
+    mirrored: jax.Array  # the coefficients of W^T
     log_determinant: jax.Array
     offsets: tuple[tuple[int, int], ...] = eqx.field(static=True)
 
@@ -106,20 +107,43 @@ class Whitener(eqx.Module):
         rows = np.column_stack([np.ones_like(variance), -weights]) / np.sqrt(variance)[:, None]
         coefficients = np.zeros((len(offsets), *usable.shape))
         coefficients[:, usable] = (rows * at_offsets(usable / sigma, 0)).T
-        return cls(
-            jnp.asarray(coefficients), jnp.asarray(np.log(variance * sigma[usable] ** 2).sum()), offsets
-        )
+        mirrored = [
+            shifted(c, -row, -column, 0) for c, (row, column) in zip(coefficients, offsets, strict=True)
+        ]
+        log_determinant = np.log(variance * sigma[usable] ** 2).sum()
+        return cls(*map(jnp.asarray, (coefficients, np.array(mirrored), log_determinant)), offsets)  # type: ignore[call-arg, arg-type]
 
     def __call__(self, residuals: jax.Array) -> jax.Array:
         """The whitened image, which is zero at unusable pixels. The last two axes are rows and columns."""
-        coefficients = self.coefficients.astype(residuals.dtype)
-        rows, columns = residuals.shape[-2:]
-        padded = jnp.pad(residuals, [(0, 0)] * (residuals.ndim - 2) + [(REACH, 0), (REACH, REACH)])
-        whitened = coefficients[0] * residuals
-        for index, (row, column) in enumerate(self.offsets[1:], 1):
-            top, left = REACH + row, REACH + column
-            whitened += coefficients[index] * padded[..., top : top + rows, left : left + columns]
-        return whitened
+        return _filtered(residuals, self.coefficients, self.offsets)
+
+    def transposed(self, whitened: jax.Array) -> jax.Array:
+        """W^T applied to an image. Automatic transposition would be ten times slower."""
+        return _filtered(whitened, self.mirrored, tuple((-row, -column) for row, column in self.offsets))
+
+
+@jax.custom_jvp
+def half_chi2(whitener: Whitener, residuals: jax.Array) -> jax.Array:
+    """|W r|^2 / 2, to be differentiated by r alone."""
+    return jnp.sum(whitener(residuals) ** 2) / 2
+
+
+@half_chi2.defjvp
+def _half_chi2_slope(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    whitened = jax.lax.optimization_barrier(primals[0](primals[1]))
+    return jnp.sum(whitened**2) / 2, jnp.sum(primals[0].transposed(whitened) * tangents[1])
+
+
+def _filtered(image: jax.Array, coefficients: jax.Array, offsets: tuple[tuple[int, int], ...]) -> jax.Array:
+    """At each pixel, the sum over the offsets of its coefficient times the image there."""
+    coefficients, (rows, columns) = coefficients.astype(image.dtype), image.shape[-2:]
+    padded = jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(REACH, REACH)] * 2)
+    padded = jax.lax.optimization_barrier(padded)  # A padding fused into the sum is not vectorised.
+    total = coefficients[0] * image
+    for index, (row, column) in enumerate(offsets[1:], 1):
+        top, left = REACH + row, REACH + column
+        total += coefficients[index] * padded[..., top : top + rows, left : left + columns]
+    return total
 
 
 def _covariance(stamp: np.ndarray, offsets: np.ndarray) -> np.ndarray:

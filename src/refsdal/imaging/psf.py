@@ -157,14 +157,15 @@ class ShapedPsf(eqx.Module):
         if self.psf.guess is not None and self.psf.guess_knots is not None:
             row_knots, column_knots = self.psf.guess_knots
             step = row_knots[1] - row_knots[0]
-            left.append(cubic((rows[..., None] - row_knots) / step) @ (self.guess_weight * self.psf.guess))
+            weight = jnp.expand_dims(self.guess_weight, (-2, -1))
+            left.append(weight * (cubic((rows[..., None] - row_knots) / step) @ self.psf.guess))
             right.append(cubic((columns[..., None] - column_knots) / step))
         if self.knots is not None:
             down, across = (
                 cubic(offsets[..., None, None] / self.psf.spacings[:, None] - _KNOT_OFFSETS)
                 for offsets in (rows, columns)
             )
-            left.append(jnp.einsum("...lj,ljk->...lk", down, self.knots).reshape(*rows.shape, -1))
+            left.append(jnp.einsum("...ilj,...ljk->...ilk", down, self.knots).reshape(*rows.shape, -1))
             right.append(across.reshape(*columns.shape, -1))
         return jnp.concatenate(left, -1), jnp.concatenate(right, -1)
 
@@ -173,7 +174,11 @@ class ShapedPsf(eqx.Module):
         left, right = self.factors(rows, columns)
         return left @ right.T
 
-    def render(self, side: int, rows: Array, columns: Array, fluxes: Array) -> Array:
-        """A square image of point sources at these pixel positions."""
-        left, right = self.factors(jnp.arange(side) - rows[:, None], jnp.arange(side) - columns[:, None])
-        return jnp.einsum("pik,pjk->ij", left * fluxes[:, None, None], right)
+    def render(
+        self, side: int, rows: Array, columns: Array, fluxes: Array, added: Array | float = 0.0
+    ) -> Array:
+        """A square image of point sources at these pixel positions, each with any knots `added` to its own."""
+        knots = None if self.knots is None else fluxes[:, None, None, None] * self.knots + added
+        each = ShapedPsf(self.psf, fluxes * self.guess_weight, knots)
+        left, right = each.factors(jnp.arange(side) - rows[:, None], jnp.arange(side) - columns[:, None])
+        return jnp.einsum("pik,pjk->ij", left, right)

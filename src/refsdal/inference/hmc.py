@@ -18,7 +18,7 @@ from scipy.linalg import lapack
 from refsdal.inference.metric import Metric
 from refsdal.inference.precision import in_single_precision, single
 from refsdal.inference.target import Target
-from refsdal.inference.threads import in_parallel
+from refsdal.inference.threads import in_parallel, without_blas_threads
 
 _ACCEPTANCE = 0.8
 _SHORT_SHARE = 0.12
@@ -139,7 +139,7 @@ class Sampler:
                 usual * random.uniform(0.75, 1.25, (len(white), 1)),
                 random.normal(size=white.shape),
             )
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), without_blas_threads():
                 ends, after = trajectory(points, before, steps, count)
                 end_energies = self._energies(ends)
                 errors = np.nan_to_num(end_energies - energies + (after**2 - before**2).sum(1) / 2, nan=1e300)

@@ -7,6 +7,7 @@ from scipy import optimize
 
 from refsdal.inference.linear import LinearModel
 from refsdal.inference.target import Target
+from refsdal.inference.threads import in_parallel, without_blas_threads
 
 
 def descend(linear: LinearModel, steps: int) -> tuple[Target, float]:
@@ -24,10 +25,7 @@ def descend(linear: LinearModel, steps: int) -> tuple[Target, float]:
 
     def fall(white: np.ndarray) -> tuple[float, np.ndarray]:
         values = start + scale * linear.colour(white)
-        energy, gradient = (
-            target.energy(values),
-            target.gradient(values),
-        )
+        energy, gradient = in_parallel(lambda work: work(values), (target.energy, target.gradient))
         if not np.isfinite(energy + gradient.sum()):
             return scale**2 * (1 + white @ white), 2 * scale**2 * white
         return energy - before, scale * linear.whiten(gradient)
@@ -41,7 +39,8 @@ def descend(linear: LinearModel, steps: int) -> tuple[Target, float]:
 
     levels: list[float] = []
     options = {"maxfun": steps, "maxcor": 20}
-    best = optimize.minimize(
-        fall, np.zeros(len(start)), jac=True, method="L-BFGS-B", callback=stop_when_level, options=options
-    )
+    with without_blas_threads():
+        best = optimize.minimize(
+            fall, np.zeros(len(start)), jac=True, method="L-BFGS-B", callback=stop_when_level, options=options
+        )
     return replace(target, x=target.filled(start + scale * linear.colour(best.x))), -float(best.fun)

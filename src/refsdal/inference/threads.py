@@ -3,10 +3,12 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
 import jax
+from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,6 +24,14 @@ def worker_count() -> int:
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(worker_count())
+
+
+_libraries = cache(ThreadpoolController)
+
+
+def without_blas_threads() -> AbstractContextManager:
+    """For small products between compiled calls, whose cores BLAS's idle threads would keep busy."""
+    return _libraries().limit(limits=1, user_api="blas")
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -42,6 +43,10 @@ class LightProfile(Elliptical):
     def amplitudes(self, free: Array, scales: Scales, pixel_area: ArrayLike) -> Array:
         """The amplitudes in use, as light per pixel, given a band's free ones."""
         return free
+
+    def brightness(self, amplitudes: Array, x: Array, y: Array, scales: Scales) -> Array:
+        """The sum of the shapes with these amplitudes."""
+        return amplitudes @ self.shapes(x, y, scales)
 
 
 class Sersic(LightProfile):
@@ -125,15 +130,46 @@ class MultiGaussian(LightProfile):
     def shapes(self, x: Array, y: Array, scales: Scales) -> Array:
         return gaussians(*self.offsets(x, y), self.pivots(scales), *self.ellipticities())
 
+    def brightness(self, amplitudes: Array, x: Array, y: Array, scales: Scales) -> Array:
+        return _summed(amplitudes, _forms(self.pivots(scales), *self.ellipticities()), *self.offsets(x, y))
+
     def fluxes(self, scales: Scales) -> Array:
         return 2 * jnp.pi * self.pivots(scales) ** 2
 
 
 def gaussians(x: Array, y: Array, sigma: Array, e1: Array, e2: Array) -> Array:
     """Elliptical Gaussians of unit peak about the origin, with shape (Gaussians, points)."""
+    return _gaussians(_forms(sigma, e1, e2), x, y)
+
+
+def _forms(sigma: Array, e1: Array, e2: Array) -> Array:
+    """The factors of x^2, x y and y^2 in each Gaussian's exponent, as rows."""
     (a, c), (b, d) = circularize(1.0, 0.0, e1, e2), circularize(0.0, 1.0, e1, e2)
-    form = jnp.stack([a**2 + c**2, 2 * (a * b + c * d), b**2 + d**2], axis=1) / (2 * sigma[:, None] ** 2)
-    return _fading(jnp.matmul(form, jnp.stack([x**2, x * y, y**2]), precision="highest"))
+    return jnp.stack([a**2 + c**2, 2 * (a * b + c * d), b**2 + d**2]) / (2 * sigma**2)
+
+
+def _gaussians(forms: Array, x: Array, y: Array) -> Array:
+    xx, xy, yy = forms[..., None]
+    return _fading(xx * x**2 + xy * (x * y) + yy * y**2)
+
+
+@jax.custom_jvp
+def _summed(amplitudes: Array, forms: Array, x: Array, y: Array) -> Array:
+    return amplitudes @ _gaussians(forms, x, y)
+
+
+@_summed.defjvp
+def _summed_derivatives(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """The Gaussians are summed first, so no derivative takes an array of Gaussians by points."""
+    (amplitudes, forms, x, y), (d_amplitudes, d_forms, dx, dy) = primals, tangents
+    shapes = _gaussians(forms, x, y)
+
+    def sums(first: Array, rest: Array) -> tuple[Array, ...]:
+        return jnp.unstack(jnp.matmul(jnp.vstack([first, amplitudes * rest]), shapes, precision="highest"))
+
+    (total, xx, xy, yy), (change, d_xx, d_xy, d_yy) = sums(amplitudes, forms), sums(d_amplitudes, d_forms)
+    change -= d_xx * x**2 + d_xy * (x * y) + d_yy * y**2
+    return total, change - (2 * xx * x + xy * y) * dx - (xy * x + 2 * yy * y) * dy
 
 
 def _fading(depth: Array) -> Array:

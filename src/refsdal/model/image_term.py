@@ -11,7 +11,7 @@ from jax import Array
 from scipy import linalg, sparse
 
 from refsdal.imaging.canvas import Blur, Canvas, Samples
-from refsdal.imaging.correlation import Whitener
+from refsdal.imaging.correlation import Whitener, half_chi2
 from refsdal.imaging.psf import KNOTS, Psf, ShapedPsf
 from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
@@ -23,7 +23,7 @@ from refsdal.model.declaration import Galaxy, Model
 from refsdal.model.knot import knot_images
 from refsdal.model.photometry import flux_and_half_light_radius
 from refsdal.model.quasar_term import image_positions
-from refsdal.model.term import SCALARS, Blocks, Quantity, Term, in_batches
+from refsdal.model.term import SCALARS, Blocks, Quantity, Term, gram_of, in_batches
 
 SKY, QUASAR, KNOT = "sky", "quasar", "knot"
 _AMPLITUDE_STEP = 0.25
@@ -45,6 +45,7 @@ class ImageTerm(Term):
     count: Array  # of fitted pixels
     canvas: Canvas
     psf: Psf
+    blur: Blur  # of the extended light, by the PSF of the pass before
     frozen_fluxes: Array  # of the quasar's images, from the pass before
     rays: Samples
     galaxy_samples: dict[str, Samples]  # for each galaxy that is not lensed
@@ -109,9 +110,8 @@ class ImageTerm(Term):
                 )
             else:
                 scales = self.scales_of(name)
-                total += part.amplitudes(amplitudes[f"{name}.{key}"], scales, self.pixel_area) @ part.shapes(
-                    x, y, scales
-                )
+                used = part.amplitudes(amplitudes[f"{name}.{key}"], scales, self.pixel_area)
+                total += part.brightness(used, x, y, scales)
         return total
 
     def scales_of(self, name: str) -> Scales:
@@ -157,24 +157,29 @@ class ImageTerm(Term):
         first = self.psf.shaped(
             model.data[self.name].first_psf, None if knots is None else jnp.zeros_like(knots)
         )
-        image = first.render(self.canvas.side, rows, columns, fluxes)
-        if knots is not None:
-            image += self.psf.correction_alone(knots).render(self.canvas.side, rows, columns, frozen)
-        return image
+        added = 0.0 if knots is None else frozen[:, None, None, None] * knots.reshape(-1, KNOTS, KNOTS)
+        return first.render(self.canvas.side, rows, columns, fluxes, added)
 
     def parts(self, model: Model, blocks: Blocks) -> dict[str, Array]:
         """The model image, split by origin."""
-        psf = self.shaped_psf(model, blocks)
-        galaxies, arcs = map(self.canvas.blur(psf), self._sky(model, blocks))
+        galaxies, arcs = map(self.blur, self._sky(model, blocks))
         sky = jnp.full_like(self.pixels, self.amplitudes(blocks)[SKY][0])
         return {"galaxies": galaxies, "arcs": arcs, "points": self._points(model, blocks), SKY: sky}
 
-    def residuals(self, model: Model, blocks: Blocks) -> Array:
-        psf = self.shaped_psf(model, blocks)
-        image = self.canvas.blur(psf)(sum(self._sky(model, blocks)))  # type: ignore[arg-type]
+    def _errors(self, model: Model, blocks: Blocks) -> tuple[Array, Array]:
+        """The model less the data, and the PSF's gauge."""
+        image = self.blur(sum(self._sky(model, blocks)))  # type: ignore[arg-type]
         image += self._points(model, blocks) + self.amplitudes(blocks)[SKY]
         gauge = self.psf.gauge(blocks[self.block("psf")]) if self.psf.levels else jnp.zeros(0)
-        return jnp.concatenate([self.whitener(image - self.pixels).ravel(), gauge])
+        return image - self.pixels, gauge
+
+    def residuals(self, model: Model, blocks: Blocks) -> Array:
+        errors, gauge = self._errors(model, blocks)
+        return jnp.concatenate([self.whitener(errors).ravel(), gauge])
+
+    def misfit(self, model: Model, blocks: Blocks) -> Array:
+        errors, gauge = self._errors(model, blocks)
+        return half_chi2(self.whitener, errors) + (gauge @ gauge + self.log_determinant) / 2
 
     @property
     def log_determinant(self) -> Array:
@@ -236,7 +241,7 @@ class ImageTerm(Term):
         others = {name: index for name, index in free.items() if name not in map(self.block, sources)}
         if not sources:
             return super().gram(layout, blocks, others)
-        stencils, blur = _stencils_and_blur(self, layout, blocks)
+        stencils = _stencils(self, layout, blocks)
         mappings = [self.mapping(name, stencils[name]).tocsc()[:, free[self.block(name)]] for name in sources]
         nodes = sparse.hstack(mappings).T.tocsr()
         by_ray, count = nodes.tocsc(), nodes.shape[0]
@@ -247,31 +252,30 @@ class ImageTerm(Term):
 
         gram = np.empty((count + len(jacobian),) * 2)
         gram[:count, :count] = in_batches(
-            lambda i: to_nodes(_weigh(self, blur, nodes[i].toarray())), np.arange(count)
+            lambda i: to_nodes(_weigh(self, nodes[i].toarray())), np.arange(count)
         )
         if others:
-            gram[count:, :count] = in_batches(lambda rows: to_nodes(_to_rays(self, blur, rows)), jacobian)
+            gram[count:, :count] = in_batches(lambda rows: to_nodes(_to_rays(self, rows)), jacobian)
             gram[:count, count:] = gram[count:, :count].T
-            gram[count:, count:] = jacobian @ jacobian.T
+            gram[count:, count:] = gram_of(jacobian)
         return gram
 
 
 @compiled
-def _stencils_and_blur(term: ImageTerm, layout: Layout, blocks: Blocks) -> tuple[dict[str, tuple], Blur]:
+def _stencils(term: ImageTerm, layout: Layout, blocks: Blocks) -> dict[str, tuple]:
     model = layout.bind(blocks[SCALARS])
-    stencils = {name: term.stencil(model, name) for name in term.grids}
-    return stencils, term.canvas.blur(term.shaped_psf(model, blocks))
+    return {name: term.stencil(model, name) for name in term.grids}
 
 
 @jax.jit
-@partial(jax.vmap, in_axes=(None, None, 0), out_axes=1)
-def _to_rays(term: ImageTerm, blur: Blur, residuals: Array) -> Array:
+@partial(jax.vmap, in_axes=(None, 0), out_axes=1)
+def _to_rays(term: ImageTerm, residuals: Array) -> Array:
     """The transpose of the map from light along the rays to whitened residuals."""
     image = residuals[: term.pixels.size].reshape(term.pixels.shape)
-    return blur.transposed(jax.linear_transpose(term.whitener, image)(image)[0])[term.rays.index]
+    return term.blur.transposed(term.whitener.transposed(image))[term.rays.index]
 
 
 @jax.jit
-def _weigh(term: ImageTerm, blur: Blur, light: Array) -> Array:
+def _weigh(term: ImageTerm, light: Array) -> Array:
     """W applied to a batch of rays' light."""
-    return _to_rays(term, blur, jax.vmap(lambda one: term.whitener(blur(term._lay_rays(one))).ravel())(light))
+    return _to_rays(term, jax.vmap(lambda one: term.whitener(term.blur(term._lay_rays(one))).ravel())(light))

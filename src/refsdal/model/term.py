@@ -59,8 +59,7 @@ class Term(eqx.Module):
 
     def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
         """The Gauss-Newton Hessian over the free entries of these blocks, in their order."""
-        jacobian = self.jacobian(layout, blocks, free)
-        return jacobian @ jacobian.T
+        return gram_of(self.jacobian(layout, blocks, free))
 
 
 class Constraint(Term):
@@ -86,6 +85,12 @@ def _tangents(term: Term, layout: Layout, blocks: Blocks, name: str, index: Arra
 
     directions = jax.nn.one_hot(index, len(blocks[name]), dtype=blocks[name].dtype)
     return jax.vmap(lambda direction: jax.jvp(residuals, (blocks[name],), (direction,))[1])(directions)
+
+
+def gram_of(jacobian: np.ndarray) -> np.ndarray:
+    """J J^T. The masked pixels' columns are zero, and are spared."""
+    jacobian = jacobian.compress(jacobian.any(0), axis=1)
+    return jacobian @ jacobian.T
 
 
 def in_batches(work: Callable[[np.ndarray], Array | np.ndarray], items: np.ndarray) -> np.ndarray:

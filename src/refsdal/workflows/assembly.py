@@ -11,7 +11,7 @@ from refsdal.imaging.canvas import Canvas
 from refsdal.imaging.correlation import Whitener
 from refsdal.imaging.defects import mended
 from refsdal.imaging.pixels import FWHM_PER_SIGMA
-from refsdal.imaging.psf import Psf
+from refsdal.imaging.psf import KNOTS, Psf
 from refsdal.inference.layout import Layout
 from refsdal.light.grid import SourceGrid
 from refsdal.light.pixels import Pixels
@@ -92,6 +92,8 @@ def _image_term(name: str, frame: Frame, problem: Problem, start: Model) -> Imag
     }
     scales = Scales(jnp.asarray(max(0.4, 0.15 * frame.fwhm) * grid.scale), jnp.asarray(frame.radius))
     amplitudes = _amplitude_scales(frame, problem, start, scales)
+    psf = Psf.build(image.psf, frame.fwhm, 0.375 * side if band.fit_psf else None)
+    first_psf = jax.jit(Psf.shaped)(psf, start.data[name].first_psf, np.zeros(psf.levels * KNOTS**2))
     return ImageTerm(
         name=name,
         unit=image.unit or "image units",
@@ -101,7 +103,8 @@ def _image_term(name: str, frame: Frame, problem: Problem, start: Model) -> Imag
         whitener=Whitener.build(image.sigma, image.usable, frame.correlation),
         count=jnp.asarray(float(image.usable.sum())),
         canvas=canvas,
-        psf=Psf.build(image.psf, frame.fwhm, 0.375 * side if band.fit_psf else None),
+        psf=psf,
+        blur=canvas.blur(first_psf),
         frozen_fluxes=jnp.zeros(len(problem.points)),
         rays=rays,
         galaxy_samples={key: canvas.galaxy_samples(grid, *problem.places[key]) for key in foreground},

@@ -67,13 +67,19 @@ def _arc_signal(image: ImageProducts) -> float:
 
 
 def of_quasar(
-    pilot: Pilot, parameters: Mapping[str, Estimate], curves: Sequence[CriticalCurve]
+    pilot: Pilot, draws: np.ndarray, parameters: Mapping[str, Estimate], curves: Sequence[CriticalCurve]
 ) -> Iterator[str]:
-    """The listed images must be the model's own, with none missing, and arrive as measured."""
+    """The listed images must be the model's own, with none missing, and arrive as measured.
+
+    `draws` holds rows of x.
+    """
     posterior, count = pilot.posterior, len(pilot.problem.points)
     if not count:
         return
-    misses = np.abs(residuals_of(posterior.terms["quasar"], posterior.layout, posterior.split(pilot.x)))
+    term, layout = posterior.terms["quasar"], posterior.layout
+    misses = np.abs(
+        np.median([residuals_of(term, layout, posterior.split(x)) for x in draws.astype(float)], 0)
+    )
     if misses[: 2 * count].max() > _LARGEST_MISS:
         yield (
             f"The model misses a quasar image by {misses[: 2 * count].max():.0f} times"

@@ -144,7 +144,7 @@ def _result(
         problems=(
             *checks.of_chains(parameters, totals),
             *checks.of_images(images, len(pilot.problem.points) > 0),
-            *checks.of_quasar(pilot, parameters, curves),
+            *checks.of_quasar(pilot, kept, parameters, curves),
             *checks.of_priors(pilot, kept),
         ),
         log_evidence=evidences[best],

@@ -3,15 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-import jax
 import numpy as np
 from scipy import ndimage
 
 from refsdal.imaging.detection import find_neighbours
-from refsdal.imaging.psf import ShapedPsf
-from refsdal.inference.compiling import compiled
-from refsdal.model.image_term import QUASAR, ImageTerm
-from refsdal.model.posterior import Posterior
+from refsdal.model.image_term import QUASAR
 from refsdal.workflows import first_fit
 from refsdal.workflows.assembly import pixelated, size_limit
 from refsdal.workflows.journal import Journal
@@ -25,12 +21,6 @@ _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the 
 _LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
 
 Sizes = Mapping[tuple[str, str], int]  # by image and source
-
-
-@compiled
-def shaped_psfs(posterior: Posterior, x: jax.Array) -> dict[str, ShapedPsf]:
-    model, blocks = posterior.bind(x)
-    return {t.name: t.shaped_psf(model, blocks) for t in posterior.terms.values() if isinstance(t, ImageTerm)}
 
 
 @dataclass
@@ -71,11 +61,7 @@ class Search:
         self.history.append(("first PSF", pilot))
         pilot = _with_fluxes_frozen(pilot)
         sizes = _sizes(pilot)
-        priors = {
-            n: correction_priors(psf)
-            for n, psf in shaped_psfs(pilot.posterior, pilot.x).items()
-            if psf.psf.levels
-        }
+        priors = {name: correction_priors(psf) for name, psf in pilot.fitted_psfs.items()}
         pilot, grids = pilot.freeing(SAMPLED), max(map(len, priors.values()), default=0)
         for done, levels in enumerate((1, 2, grids) if priors else (0, 0)):
             for name, fields in priors.items():

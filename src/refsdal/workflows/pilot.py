@@ -12,6 +12,7 @@ from jax import Array
 from scipy import ndimage
 
 from refsdal.imaging.correlation import REACH, Whitener
+from refsdal.imaging.psf import ShapedPsf
 from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
 from refsdal.inference.linear import LinearModel
@@ -49,6 +50,12 @@ def _views(posterior: Posterior, x: Array) -> dict[str, dict[str, Any]]:
     }
 
 
+@compiled
+def _fitted_psfs(posterior: Posterior, x: Array) -> dict[str, ShapedPsf]:
+    (model, blocks), terms = posterior.bind(x), posterior.terms.values()
+    return {t.name: t.shaped_psf(model, blocks) for t in terms if isinstance(t, ImageTerm) and t.psf.levels}
+
+
 @dataclass(frozen=True, eq=False)
 class Pilot:
     """The entries of x that `fields` cover are free. `excess` is each image's added variance."""
@@ -68,6 +75,22 @@ class Pilot:
     def views(self) -> dict[str, dict[str, Any]]:
         """For each image, its model's parts, and where its rays land with what light."""
         return jax.device_get(_views(self.posterior, self.x))
+
+    @property
+    def fitted_psfs(self) -> dict[str, ShapedPsf]:
+        return _fitted_psfs(self.posterior, self.x)
+
+    def with_blurs_renewed(self) -> Self:
+        """With the extended light blurred by the present PSFs, until the next renewal.
+
+        Were it to follow them, the mode would lie at too sharp a PSF, which lets the source be smoother
+        (Levin et al. 2009).
+        """
+        pilot = self
+        for name, psf in self.fitted_psfs.items():
+            term = self.term(name)
+            pilot = pilot.with_term(f"data.{name}", replace(term, blur=term.canvas.blur(psf)))
+        return pilot
 
     def term(self, name: str) -> ImageTerm:
         return self.posterior.terms[f"data.{name}"]  # type: ignore[return-value]
@@ -150,7 +173,7 @@ class Descent:
 
     @classmethod
     def of(cls, start: Pilot, journal: Journal, steps: int = 100) -> "Descent":
-        descent = cls(start)
+        descent = cls(start.with_blurs_renewed())
         object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps)))
         return descent
 
