@@ -41,6 +41,16 @@ def test_a_galaxy_narrower_than_a_pixel_is_blurred_with_its_flux_and_centre(psf,
     assert np.abs(image - expected).max() < 0.015 * expected.max()
 
 
+@pytest.mark.parametrize("oversample", [1, 2, 3])
+def test_light_found_along_the_rays_is_blurred_in_its_place(psf, oversample):
+    canvas = Canvas(33, oversample, 9)
+    rays = canvas.rays(PixelGrid.from_scale((33, 33), 1.0))
+    light = jnp.exp(-((rays.x - 1.3) ** 2 + (rays.y + 2.4) ** 2) / 4) / (4 * np.pi)
+    image = canvas.blur(psf)(jnp.zeros(np.prod(canvas.shape)).at[rays.index].set(light))
+    expected = gaussian(17.3, 13.6, 4.5)
+    assert np.abs(image - expected).max() < 0.005 * expected.max()
+
+
 @pytest.mark.parametrize("fraction", [0.0, 0.05])
 def test_the_models_error_is_measured_and_never_invented(fraction):
     random, points = np.random.default_rng(2), 1e5 * gaussian(16, 16, 30)
