@@ -71,6 +71,27 @@ def test_images_match_the_analytic_solver_of_lenstronomy():
         np.testing.assert_allclose([images.x, images.y], [x, y], atol=1e-6)
 
 
+def test_the_short_cut_for_power_laws_finds_what_the_general_search_does():
+    rng = np.random.default_rng(5)
+    counts = set()
+    for _ in range(200):
+        size, slope, centre = rng.uniform(0.3, 3), rng.uniform(1.4, 2.6), rng.normal(0, 0.3, 2)
+        e1, e2 = rng.uniform(-0.3, 0.3, 2)
+        galaxy = PowerLaw(center=Position(-centre[0], centre[1]), theta_e=size, slope=slope, e1=e1, e2=e2)
+        profiles = [galaxy, Shear(*rng.normal(0, 0.07, 2))]
+        source = centre + size * rng.normal(0, 10 ** rng.uniform(-2, -0.3), 2)
+        quick, general = (  # A massless point leaves the lens as it is, but rules out the short cut.
+            images_of(Lens.single_plane(profiles + more), *source) for more in ([], [PointMass(theta_e=0.0)])
+        )
+        apart = [
+            np.array(one)[:, np.hypot(one.x - centre[0], one.y - centre[1]) > 1e-4]
+            for one in (quick, general)
+        ]
+        np.testing.assert_allclose(*apart, rtol=1e-6, atol=1e-9)
+        counts.add(apart[0].shape[1])
+    assert {1, 2, 3, 4, 5} <= counts
+
+
 def test_cored_galaxies_with_a_satellite_obey_the_odd_number_theorem():
     rng = np.random.default_rng(4)
     counts = set()

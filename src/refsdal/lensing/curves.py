@@ -9,6 +9,7 @@ import numpy as np
 from refsdal.lensing.lens import Lens
 
 _POINTS = 400  # on a side; even, so that no node falls on a lens at the origin
+_BATCH = 1024  # points traced in one call, so that curves of any length share compiled code
 
 
 class CriticalCurve(NamedTuple):
@@ -26,6 +27,8 @@ def critical_curves(lens: Lens, half_width: float) -> list[CriticalCurve]:
     curves = sorted((np.asarray(line) for line in lines), key=len, reverse=True)
     if not curves:
         return []
-    caustics = np.column_stack(jax.jit(Lens.trace)(lens, *np.concatenate(curves).T))
+    points = np.concatenate(curves)
+    batches = np.resize(points, (-(-len(points) // _BATCH), _BATCH, 2))
+    caustics = np.hstack([jax.jit(Lens.trace)(lens, *batch.T) for batch in batches]).T[: len(points)]
     ends = np.cumsum([len(curve) for curve in curves])[:-1]
     return [CriticalCurve(*pair) for pair in zip(curves, np.split(caustics, ends), strict=True)]

@@ -13,9 +13,19 @@ from jax.typing import ArrayLike
 from refsdal.errors import InputError
 from refsdal.lensing.image_search import candidate_cells
 from refsdal.lensing.lens import Lens
+from refsdal.lensing.ring_search import is_scale_free, ring_points
 
-# Starting points for Newton's method. The second is compiled only if an extreme magnification needs it.
-_CAPACITIES = (32, 2048)
+
+class _Method(NamedTuple):
+    """A source of at most `capacity` starting points, and the Newton steps that they need."""
+
+    starts: Callable[[Lens, Array, int], tuple[Array, Array]]
+    capacity: int
+    steps: int
+
+
+# Each is compiled only once those before it have failed. The last serves extreme magnifications.
+_METHODS = (_Method(ring_points, 8, 3), _Method(candidate_cells, 32, 8), _Method(candidate_cells, 2048, 8))
 
 
 class Images(NamedTuple):
@@ -67,22 +77,23 @@ def _are_images(lens: Lens, x: Array, y: Array, beta: Array) -> Array:
     return (step < 1e-8) & (change < 2 * expected + 1e-6)
 
 
-@partial(jax.jit, static_argnames="capacity")
-def _search(lens: Lens, source: tuple[ArrayLike, ArrayLike], capacity: int) -> tuple[Array, Array]:
-    """The fields of `Images`, padded to `capacity`, and the number of images: -1 if they did not fit."""
-    beta = jnp.array(source, float)
+@partial(jax.jit, static_argnames="method")
+def _search(lens: Lens, source: tuple[ArrayLike, ArrayLike], method: _Method) -> Array:
+    """The fields of `Images`, padded, and a row that holds their number: -1 if the method fails."""
+    beta, capacity = jnp.array(source, float), method.capacity
     fixed_lens, fixed_beta = lax.stop_gradient((lens, beta))
-    cells, filled = candidate_cells(fixed_lens, fixed_beta, capacity)
-    x, y = refine_images(fixed_lens, cells[:, 0], cells[:, 1], *fixed_beta)
+    cells, filled = method.starts(fixed_lens, fixed_beta, capacity)
+    x, y = refine_images(fixed_lens, cells[:, 0], cells[:, 1], fixed_beta[0], fixed_beta[1], method.steps)
     solves = (jnp.arange(capacity) < filled) & _are_images(fixed_lens, x, y, fixed_beta)
     same = solves & ((x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < 1e-14)
     solves &= jnp.argmax(same, axis=1) == jnp.arange(capacity)
+    failed = (filled > capacity) | (method.starts is ring_points and solves.sum() < filled)
     rows = jnp.where(solves, jnp.arange(capacity), jnp.argmax(solves))  # failures would spoil derivatives
     x, y = refine_images(lens, x[rows], y[rows], beta[0], beta[1], steps=0)
     fermat = lens.fermat_potential(x, y, *beta)
     order = jnp.argsort(jnp.where(solves, fermat, jnp.inf))
-    table = jnp.stack([x, y, lens.magnification(x, y), fermat])[:, order]
-    return table, jnp.where(filled > capacity, -1, solves.sum())
+    count = jnp.full_like(x, jnp.where(failed, -1, solves.sum()))
+    return jnp.stack([x, y, lens.magnification(x, y), fermat, count])[:, order]
 
 
 def find_images(lens: Lens, beta_x: ArrayLike, beta_y: ArrayLike) -> Images:
@@ -90,10 +101,11 @@ def find_images(lens: Lens, beta_x: ArrayLike, beta_y: ArrayLike) -> Images:
 
     The result can be differentiated. Its length varies, so inside `jit` use `refine_images` instead.
     """
-    for capacity in _CAPACITIES:
-        table, count = _search(lens, (beta_x, beta_y), capacity)
-        if (count := int(count)) >= 0:
-            return Images(*(table if isinstance(table, jax.core.Tracer) else np.asarray(table))[:, :count])
+    for method in _METHODS if is_scale_free(lens) else _METHODS[1:]:
+        found = _search(lens, (beta_x, beta_y), method)
+        table = found if isinstance(found, jax.core.Tracer) else np.asarray(found)
+        if (count := int(table[-1, 0].astype(int))) >= 0:
+            return Images(*table[:-1, :count])
     raise InputError(
         "the source lies on the axis of a round lens, so its image is a ring; move it off the axis"
     )
