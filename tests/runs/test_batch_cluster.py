@@ -145,7 +145,11 @@ def test_local_workers_are_never_forked_and_listen_on_the_loopback_address_alone
         assert not any(workers.client.run(eval, "'refsdal' in __import__('sys').modules").values())
         processes = [psutil.Process(), *map(psutil.Process, workers.client.run(os.getpid).values())]
         sockets = [one for process in processes for one in process.net_connections()]
-        assert not workers.client.cluster.scheduler.http_application.applications
+        cluster = workers.client.cluster
+        assert all(
+            one.startswith("tls://") for one in (cluster.scheduler_address, *cluster.scheduler.workers)
+        )
+        assert not cluster.scheduler.http_application.applications
     assert {one.laddr.ip for one in sockets if one.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 

@@ -58,6 +58,7 @@ def local_workers(lenses: int, workers: int | None) -> Iterator[Workers]:
             threads_per_worker=1,
             memory_limit=0,  # Dask would pause a worker that holds much memory, and never resume it.
             host="127.0.0.1",
+            security=True,  # TLS with a key made for this run keeps out the machine's other users.
             scheduler_kwargs=NO_DASHBOARD,
             silence_logs=logging.CRITICAL,
         ) as cluster,
