@@ -66,7 +66,7 @@ def test_the_command_finds_stars_and_writes_a_psf_that_reads_back_centred(tmp_pa
     summary = json.loads((tmp_path / "psf/summary.json").read_text())
     assert summary["converged"] and summary["warnings"] == []
     assert summary["reduced_chi2"] == pytest.approx(1, abs=0.2)
-    kernel = Kernel.read(tmp_path / "psf/psf.fits", summary["psf_oversampling"])
+    kernel = Kernel.read(tmp_path / "psf/psf.fits")
     assert np.abs(kernel.offset).max() < 0.02
     off = distance(kernel.values, true_psf(len(kernel.values) // 2, kernel.oversampling))
     assert off < 0.012 and off < summary["relative_error"] < 0.04

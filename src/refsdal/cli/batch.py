@@ -21,7 +21,7 @@ def batch(
     slurm: Annotated[bool, typer.Option("--slurm", help="Run each of --workers as a SLURM job.")] = False,
 ) -> None:
     """Fit many lenses in parallel, and summarise them in one table and one page."""
-    from refsdal.runs.batch import PAGE, TABLE, run_batch
+    from refsdal.runs.batch import REPORT, TABLE, run_batch
 
     with resumable(out):
         lenses = run_batch(configs, out, workers=workers, scheduler=scheduler, slurm=slurm)
@@ -30,6 +30,6 @@ def batch(
             typer.echo(f"{lens.name}: {lens.status}: {lens.cause}")
     counts = Counter(lens.status for lens in lenses)
     typer.echo(", ".join(f"{count} {status}" for status, count in counts.most_common()))
-    typer.echo(f"The table is {out / TABLE} and the report is {out / PAGE}", err=True)
+    typer.echo(f"The table is {out / TABLE} and the report is {out / REPORT}", err=True)
     if counts["converged"] < len(lenses):
         raise typer.Exit(2 if counts["bad input"] == len(lenses) else 1)

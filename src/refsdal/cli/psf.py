@@ -54,7 +54,7 @@ def psf(
     typer.echo(
         f"Points: {len(found.points)}. FWHM: {found.fwhm:.2f} pixels. Error: {found.relative_error:.1%}. "
         f"Reduced chi2: {found.reduced_chi2:.2f}.\n"
-        f"Wrote {out / 'psf.fits'}; use it with psf_oversampling = {found.oversampling}. "
+        f"Wrote {out / 'psf.fits'}, which a fit takes as its psf. "
         f"See {out / 'report.html'}."
     )
     if not found.converged:

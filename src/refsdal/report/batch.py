@@ -7,7 +7,6 @@ from matplotlib.ticker import MaxNLocator
 
 from refsdal.inference.diagnostics import Estimate
 from refsdal.report.batch_table import Column, columns, parameters
-from refsdal.report.numbers import interval
 from refsdal.report.page import embed, page_text, plain_text
 from refsdal.runs.batch_lenses import LOGS, TABLE, BatchLens
 
@@ -53,7 +52,6 @@ def batch_report(lenses: Sequence[BatchLens], title: str) -> str:
         rows=rows,
         main=main,
         pictures=pictures,
-        interval=interval,
         table=TABLE,
         logs=LOGS,
     )

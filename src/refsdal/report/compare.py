@@ -4,7 +4,7 @@ import numpy as np
 
 from refsdal.report import posterior
 from refsdal.report.fit_images import Pictures
-from refsdal.report.numbers import headline, interval, rounded
+from refsdal.report.numbers import headline
 from refsdal.report.page import embed, page_text, plain_text
 from refsdal.report.sky import SkyMap, largest, symmetric
 from refsdal.workflows.comparison import Comparison
@@ -37,6 +37,4 @@ def comparison_report(found: Comparison) -> str:
         units={name: unit for result in results for name, unit in result.units.items()},
         corner=corner,
         maps=maps,
-        interval=interval,
-        rounded=rounded,
     )

@@ -4,9 +4,8 @@ from dataclasses import replace
 from math import hypot
 from typing import Any
 
-from refsdal.inference.diagnostics import MAX_R_HAT, MIN_ESS
 from refsdal.report import fit_images, posterior
-from refsdal.report.numbers import headline, interval, rounded
+from refsdal.report.numbers import headline
 from refsdal.report.page import embed, page_text, plain_text
 from refsdal.report.radio import radio_maps
 from refsdal.report.sky import lens_diagram
@@ -68,9 +67,5 @@ def fit_report(result: Result, title: str, origin_text: str = "") -> str:
         worst=worst,
         causes=list(dict.fromkeys(cause for name in main for cause in result.error_budget.get(name, {}))),
         hypot=hypot,
-        interval=interval,
-        rounded=rounded,
-        MAX_R_HAT=MAX_R_HAT,
-        MIN_ESS=MIN_ESS,
         **pictures,
     )

@@ -6,7 +6,6 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from refsdal.report import posterior
-from refsdal.report.numbers import interval
 from refsdal.report.page import embed, page_text, plain_text
 from refsdal.workflows.hubble.sample import SampleResult
 
@@ -38,4 +37,4 @@ def sample_report(result: SampleResult, title: str) -> str:
             "lenses": embed(_lens_by_lens(result)),
             "corner": embed(_corner(result, names), 100),
         }
-    return page_text("h0.html", result=result, title=title, names=names, interval=interval, **pictures)
+    return page_text("h0.html", result=result, title=title, names=names, **pictures)

@@ -13,6 +13,8 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from refsdal.files.atomic import write_text
+from refsdal.inference.diagnostics import MAX_R_HAT, MIN_ESS
+from refsdal.report.numbers import interval, rounded
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("refsdal.report"),
@@ -21,6 +23,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals.update(interval=interval, rounded=rounded, MAX_R_HAT=MAX_R_HAT, MIN_ESS=MIN_ESS)
 
 
 def page_text(template: str, /, **context: Any) -> str:

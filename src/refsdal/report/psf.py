@@ -3,7 +3,6 @@
 import numpy as np
 
 from refsdal.report.fit_images import RESIDUAL, Pictures, psf_maps
-from refsdal.report.numbers import rounded
 from refsdal.report.page import embed, page_text, plain_text
 from refsdal.report.sky import SkyMap, stretched, symmetric
 from refsdal.workflows.psf_measurement import MeasuredPsf
@@ -30,4 +29,4 @@ def psf_report(found: MeasuredPsf, title: str) -> str:
         stamps = [
             (caption, embed(figure)) for one in found.stamps for caption, figure in _stamp_maps(one, places)
         ]
-    return page_text("psf.html", found=found, title=title, psf=psf, stamps=stamps, rounded=rounded)
+    return page_text("psf.html", found=found, title=title, psf=psf, stamps=stamps)

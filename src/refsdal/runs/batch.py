@@ -10,8 +10,8 @@ from pathlib import Path
 from refsdal.errors import InputError
 from refsdal.files.atomic import write_text
 from refsdal.progress import console, progress_bar
-from refsdal.runs.batch_lenses import LOGS, PAGE, TABLE, BatchLens, find_lenses
-from refsdal.runs.folder import output_folder
+from refsdal.runs.batch_lenses import LOGS, TABLE, BatchLens, find_lenses
+from refsdal.runs.folder import REPORT, SUMMARY, output_folder
 
 _SECONDS_BETWEEN_SUMMARIES = 60
 
@@ -93,7 +93,7 @@ def _outcomes(
 def _first_look(lens: BatchLens) -> BatchLens:
     """Settle a lens whose configuration is faulty, or whose fit of these very inputs is complete."""
     from refsdal.runs.config import read_config
-    from refsdal.runs.fit import JOURNAL, REPORT, SUMMARY, run_folder
+    from refsdal.runs.fit import JOURNAL, run_folder
 
     try:
         config = dataclasses.replace(read_config(lens.config), other={})
@@ -115,4 +115,4 @@ def _summarise(lenses: list[BatchLens], folder: Path) -> None:
     from refsdal.report.batch_table import table_text
 
     write_text(folder / TABLE, table_text(lenses))
-    write_text(folder / PAGE, batch_report(lenses, folder.resolve().name))
+    write_text(folder / REPORT, batch_report(lenses, folder.resolve().name))

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from refsdal.errors import InputError
-from refsdal.runs.folder import STAMP, file_stems
+from refsdal.runs.folder import REPORT, STAMP, SUMMARY, file_stems
 
 TABLE = "lenses.csv"
-PAGE = "report.html"
 LOGS = "logs"
 MOST_LENSES = 10_000
 
@@ -34,7 +33,7 @@ class BatchLens:
         return self.folder.parent / LOGS / f"{self.folder.name}.txt"
 
     def finished(self) -> "BatchLens":
-        path = self.folder / "summary.json"
+        path = self.folder / SUMMARY
         try:
             summary = json.loads(path.read_bytes())
             kept = {key: summary[key] for key in ("parameters", "units", "reduced_chi2", "log_evidence")}
@@ -87,5 +86,5 @@ def find_lenses(configs: Iterable[Path | str], out: Path) -> list[BatchLens]:
         name = _one_line(file.stem if uses[file.stem] == 1 else f"{file.parent.name}-{file.stem}")
         if named.setdefault(name, file) != file:
             raise InputError(f"{file}: has the same name as {named[name]}; rename one")
-    stems = file_stems([STAMP, TABLE, PAGE, LOGS, *sorted(named)])
+    stems = file_stems([STAMP, TABLE, REPORT, LOGS, *sorted(named)])
     return [BatchLens(name, file, out.resolve() / stems[name]) for name, file in named.items()]

@@ -13,7 +13,7 @@ from refsdal.progress import console
 from refsdal.report.counts import doubts, write_report
 from refsdal.runs.counts_config import CountsConfig, read_config
 from refsdal.runs.counts_inputs import input_files, load_fields
-from refsdal.runs.folder import FORMAT, file_stems, output_folder
+from refsdal.runs.folder import FORMAT, REPORT, SUMMARY, file_stems, output_folder
 from refsdal.workflows.counts import LENSES, Comparison, CountAnalysis, compare_fields
 from refsdal.workflows.counts_kappa import LineOfSight, lines_of_sight
 
@@ -38,13 +38,13 @@ def analyse_into(folder: Path, config: CountsConfig, root: Path) -> dict[str, An
     write_text(
         folder / "config.toml", tomli_w.dumps(config.model_dump(exclude_none=True, exclude={"lens_table"}))
     )
-    write_report(folder / "report.html", analysis, lines, files)
-    write_text(folder / "summary.json", json.dumps(summary, indent=1, allow_nan=False))
+    write_report(folder / REPORT, analysis, lines, files)
+    write_text(folder / SUMMARY, json.dumps(summary, indent=1, allow_nan=False))
     for remark in summary["warnings"] + [
         f"{line.lens.name}: {line.refusal}" for line in lines if line.refusal
     ]:
         console.print(f"warning: {remark}")
-    console.print(f"The report is {folder / 'report.html'}")
+    console.print(f"The report is {folder / REPORT}")
     return summary
 
 

@@ -24,7 +24,7 @@ from refsdal.runs.config import FitConfig, check_model, read_config
 from refsdal.runs.config_settings import settings_table
 from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import tree_name
-from refsdal.runs.folder import output_folder
+from refsdal.runs.folder import REPORT, SUMMARY, output_folder
 from refsdal.runs.gate import SEALED, blind_of, release
 from refsdal.runs.measurements import write_dispersions
 from refsdal.runs.products import write_products
@@ -34,8 +34,6 @@ from refsdal.workflows.result import Result
 from refsdal.workflows.settings import FitSettings
 
 JOURNAL = "journal"
-REPORT = "report.html"
-SUMMARY = "summary.json"
 
 
 def fit(model: Model, data: Mapping[str, Any], out: Path | str | None = None, **settings: Any) -> Result:

@@ -16,6 +16,8 @@ from refsdal.files.atomic import write_text
 FORMAT = 1
 STAMP = "run.json"
 LOCK = ".lock"
+REPORT = "report.html"
+SUMMARY = "summary.json"
 
 
 def fingerprint(settings: Mapping[str, Any], files: Iterable[Path] = ()) -> dict[str, str]:

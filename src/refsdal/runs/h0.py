@@ -14,8 +14,8 @@ from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.config_model import written_node
 from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import check_label, naming
-from refsdal.runs.fit import REPORT, SUMMARY, describe_data
-from refsdal.runs.folder import STAMP, output_folder
+from refsdal.runs.fit import describe_data
+from refsdal.runs.folder import REPORT, STAMP, SUMMARY, output_folder
 from refsdal.runs.gate import blind_of, seal, true_result
 from refsdal.runs.h0_config import RunLens, read_sample
 from refsdal.runs.measurements import read_dispersions

@@ -46,8 +46,12 @@ def _write_image(image: ImageProducts, folder: Path, cards: fits.Header) -> None
         source = image.sources[name]
         maps = {"brightness": (source.brightness, unit), "error": (source.error, unit)}
         write_maps(folder / f"light_{stem}.fits", maps, source.grid.header() + cards)
-    psf = image.psf
-    header = psf_grid(image).header() + cards
+    write_psf(image, folder, cards)
+
+
+def write_psf(image: ImageProducts, folder: Path, cards: fits.Header) -> None:
+    """Its header states its sampling, so a fit takes it with no further key."""
+    psf, header = image.psf, psf_grid(image).header() + cards
     header["OVERSAMP"] = psf.oversampling, "samples to a pixel"
     header["INTEGRAT"] = True, "already integrated over a pixel"
     write_maps(folder / "psf.fits", {"psf": (psf.values, ""), "error": (psf.error, "")}, header)

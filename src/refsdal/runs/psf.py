@@ -11,8 +11,8 @@ from refsdal.files.fits import split_extension
 from refsdal.imaging.image import Image
 from refsdal.report.psf import psf_report
 from refsdal.runs.compilation import cache_compiled_code
-from refsdal.runs.folder import FORMAT, output_folder
-from refsdal.runs.products import psf_grid, write_maps
+from refsdal.runs.folder import FORMAT, REPORT, SUMMARY, output_folder
+from refsdal.runs.products import write_maps, write_psf
 from refsdal.runs.summary import json_text
 from refsdal.workflows.psf_measurement import MeasuredPoint, MeasuredPsf, measure_psf
 
@@ -31,20 +31,19 @@ def run_psf(
     with output_folder(out, "psf", settings, files) as folder:
         cache_compiled_code()
         found = measure_psf(image, positions, radius=radius)
-        _write_psf(found, folder)
+        _write_files(found, folder)
         rows = [MeasuredPoint._fields, *found.points]
         write_text(folder / "points.csv", "".join(",".join(map(str, row)) + "\n" for row in rows))
-        write_text(folder / "report.html", psf_report(found, path.name))
-        write_text(folder / "summary.json", json_text(_summary(found)))
+        write_text(folder / REPORT, psf_report(found, path.name))
+        write_text(folder / SUMMARY, json_text(_summary(found)))
     return found
 
 
-def _write_psf(found: MeasuredPsf, folder: Path) -> None:
+def _write_files(found: MeasuredPsf, folder: Path) -> None:
     cards = fits.Header({"CONVERGE": found.converged})
-    header = psf_grid(found.stamps[0]).header() + cards
-    header["OVERSAMP"] = found.oversampling, "samples to a pixel; give it as psf_oversampling"
-    maps = {"psf": found.optical, "integrated": found.values, "error": found.error}
-    write_maps(folder / "psf.fits", {name: (values, "") for name, values in maps.items()}, header)
+    write_psf(found.stamps[0], folder, cards)
+    sampling = fits.Header([("OVERSAMP", found.oversampling, "samples to a pixel")])
+    write_maps(folder / "psf_optical.fits", {"psf": (found.optical, "")}, sampling + cards)
     maps = {"psf": found.at_pixels(found.values), "error": found.at_pixels(found.error)}
     total = maps["psf"].sum()
     write_maps(folder / "psf_pixels.fits", {name: (part / total, "") for name, part in maps.items()}, cards)

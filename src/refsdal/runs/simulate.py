@@ -1,6 +1,5 @@
 """`refsdal simulate`: a mock's files, its truth, and the configuration that fits them."""
 
-import io
 import json
 import typing
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from astropy.io import fits
 
 from refsdal.errors import InputError
-from refsdal.files.atomic import write_bytes, write_text
+from refsdal.files.atomic import write_text
 from refsdal.files.fits import read_fits_image, split_extension
 from refsdal.imaging.kernel import MAX_SIDE
 from refsdal.imaging.optics import AdaptiveOptics
@@ -21,6 +20,7 @@ from refsdal.runs.config_model import model_table
 from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import checked_table, naming, read_path, read_setting
 from refsdal.runs.folder import FORMAT, output_folder
+from refsdal.runs.products import write_maps
 from refsdal.workflows.simulate import Mock, Simulation, simulate
 
 FIT_CONFIG = "fit.toml"
@@ -60,20 +60,16 @@ def simulate_config(path: Path | str, out: Path | str) -> Mock:
     return mock
 
 
-def _write_fits(path: Path, values: np.ndarray, header: fits.Header) -> None:
-    stream = io.BytesIO()
-    fits.writeto(stream, values.astype(np.float32), header)
-    write_bytes(path, stream.getvalue())
-
-
 def write_mock(mock: Mock, folder: Path) -> None:
     """Write the data, the truth and, unless it is there to be kept, the fit's configuration."""
     image = mock.image
-    header = image.grid.header() + fits.Header({"BUNIT": image.unit})
-    _write_fits(folder / "image.fits", image.pixels, header)
-    _write_fits(folder / "true_image.fits", np.sum(list(mock.parts.values()), axis=0), header)
     sampling = fits.Header([("OVERSAMP", mock.psf.oversampling, "samples to a pixel")])
-    _write_fits(folder / "true_psf.fits", mock.optical_psf, sampling)
+    for stem, values, unit, header in (
+        ("image", image.pixels, image.unit, image.grid.header()),
+        ("true_image", np.sum(list(mock.parts.values()), axis=0), image.unit, image.grid.header()),
+        ("true_psf", mock.optical_psf, "", sampling),
+    ):
+        write_maps(folder / f"{stem}.fits", {"sci": (values.astype(np.float32), unit)}, header)
     truth = {"format": FORMAT, "parameters": mock.truth, "quasar_pixels": mock.quasar_pixels}
     write_text(folder / "truth.json", json.dumps(truth, indent=1) + "\n")
     if not (folder / FIT_CONFIG).exists():  # Its user may have edited it.
