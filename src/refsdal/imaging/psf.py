@@ -177,7 +177,7 @@ class ShapedPsf(eqx.Module):
     def render(
         self, side: int, rows: Array, columns: Array, fluxes: Array, added: Array | float = 0.0
     ) -> Array:
-        """A square image of point sources at these pixel positions, each with any knots `added` to its own."""
+        """A square image of point sources at these pixel positions, with any knots `added` to each one's."""
         knots = None if self.knots is None else fluxes[:, None, None, None] * self.knots + added
         each = ShapedPsf(self.psf, fluxes * self.guess_weight, knots)
         left, right = each.factors(jnp.arange(side) - rows[:, None], jnp.arange(side) - columns[:, None])

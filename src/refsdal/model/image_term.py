@@ -16,6 +16,7 @@ from refsdal.imaging.psf import KNOTS, Psf, ShapedPsf
 from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
 from refsdal.inference.layout import Layout
+from refsdal.light import structure
 from refsdal.light.grid import SourceGrid
 from refsdal.light.pixels import Pixels
 from refsdal.light.profiles import Scales
@@ -31,7 +32,7 @@ _APERTURE = 3.5  # times the rms radius of a source's bright rays
 
 
 class ImageTerm(Term):
-    """Its blocks are each pixelated source's nodes, the PSF's correction, and the linear amplitudes.
+    """Its blocks are each pixelated source's nodes, the PSF's correction, the structure and the amplitudes.
 
     The amplitudes are those of the sky, each light profile and each quasar image, in units of their priors.
     """
@@ -49,6 +50,7 @@ class ImageTerm(Term):
     frozen_fluxes: Array  # of the quasar's images, from the pass before
     rays: Samples
     galaxy_samples: dict[str, Samples]  # for each galaxy that is not lensed
+    structure: structure.Structure | None  # of the main lens's light
     grids: dict[str, SourceGrid]  # for each galaxy with a pixelated source
     scales: Scales
     pixel_area: Array
@@ -62,6 +64,8 @@ class ImageTerm(Term):
         sizes = {self.block(name): grid.stride**2 for name, grid in sorted(self.grids.items())}
         if self.psf.levels:
             sizes[self.block("psf")] = self.psf.levels * KNOTS**2
+        if self.structure is not None:
+            sizes[self.block("structure")] = structure.SIZE
         return sizes | {self.block("amplitudes"): len(self.amplitude_scales)}
 
     def amplitudes(self, blocks: Blocks) -> dict[str, Array]:
@@ -160,16 +164,22 @@ class ImageTerm(Term):
         added = 0.0 if knots is None else frozen[:, None, None, None] * knots.reshape(-1, KNOTS, KNOTS)
         return first.render(self.canvas.side, rows, columns, fluxes, added)
 
+    def _structure(self, blocks: Blocks) -> Array | float:
+        if self.structure is None:
+            return 0.0
+        return self.structure(blocks[self.block("structure")]).reshape(self.pixels.shape)
+
     def parts(self, model: Model, blocks: Blocks) -> dict[str, Array]:
         """The model image, split by origin."""
         galaxies, arcs = map(self.blur, self._sky(model, blocks))
+        galaxies += self._structure(blocks)
         sky = jnp.full_like(self.pixels, self.amplitudes(blocks)[SKY][0])
         return {"galaxies": galaxies, "arcs": arcs, "points": self._points(model, blocks), SKY: sky}
 
     def _errors(self, model: Model, blocks: Blocks) -> tuple[Array, Array]:
         """The model less the data, and the PSF's gauge."""
         image = self.blur(sum(self._sky(model, blocks)))  # type: ignore[arg-type]
-        image += self._points(model, blocks) + self.amplitudes(blocks)[SKY]
+        image += self._structure(blocks) + self._points(model, blocks) + self.amplitudes(blocks)[SKY]
         gauge = self.psf.gauge(blocks[self.block("psf")]) if self.psf.levels else jnp.zeros(0)
         return image - self.pixels, gauge
 

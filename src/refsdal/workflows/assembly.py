@@ -15,7 +15,8 @@ from refsdal.imaging.psf import KNOTS, Psf
 from refsdal.inference.layout import Layout
 from refsdal.light.grid import SourceGrid
 from refsdal.light.pixels import Pixels
-from refsdal.light.profiles import Scales
+from refsdal.light.profiles import MultiGaussian, Scales
+from refsdal.light.structure import Structure
 from refsdal.model.declaration import Model
 from refsdal.model.delays import Delays
 from refsdal.model.dispersions import Dispersions
@@ -108,6 +109,7 @@ def _image_term(name: str, frame: Frame, problem: Problem, start: Model) -> Imag
         frozen_fluxes=jnp.zeros(len(problem.points)),
         rays=rays,
         galaxy_samples={key: canvas.galaxy_samples(grid, *problem.places[key]) for key in foreground},
+        structure=Structure.blank(side**2) if isinstance(model.lens.light, MultiGaussian) else None,
         grids=grids,
         scales=scales,
         pixel_area=jnp.asarray(grid.scale**2),

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import ndimage
 
 from refsdal.imaging.detection import find_neighbours
+from refsdal.lensing.geometry import circularize
+from refsdal.light.structure import Structure, structure_prior
 from refsdal.model.image_term import QUASAR
 from refsdal.workflows import first_fit
 from refsdal.workflows.assembly import pixelated, size_limit
@@ -102,7 +104,8 @@ class Search:
         ]
         if knots:
             pilot = max(knots, key=lambda tried: tried.log_evidence).end
-        return self.settle(regridded(pilot.freeing(""), coarse), "coarse source", 3).with_noise_updated()
+        pilot = regridded(_with_structure(pilot).freeing(""), coarse)
+        return self.settle(pilot, "coarse source", 3).with_noise_updated()
 
 
 def regridded(pilot: Pilot, sizes: Sizes, scale: float = 1.0) -> Pilot:
@@ -136,6 +139,20 @@ def _without_neighbours(descent: Descent) -> Pilot:
         pilot = pilot.masking(name, find_neighbours(residual, protected, threshold=8.0))
     masked = Descent(replace(descent.start, problem=pilot.problem), descent.record)
     return masked.with_noise_updated()
+
+
+def _with_structure(pilot: Pilot) -> Pilot:
+    """With the main lens's light free to depart from its ellipses."""
+    fitted = pilot.posterior.model_at(pilot.x)
+    for name, frame in pilot.problem.frames.items():
+        if (term := pilot.term(name)).structure is not None:
+            light, grid = fitted.lens.light, frame.image.grid
+            u, v = circularize(*light.offsets(*grid.coordinates()), *light.ellipticity)
+            galaxies, core = pilot.views[name]["parts"]["galaxies"], frame.fwhm * grid.scale
+            term = replace(term, structure=Structure.of(galaxies, u, v, core, frame.radius))
+            block = term.block("structure")
+            pilot = pilot.with_term(f"data.{name}", term).with_field(block, block, structure_prior())
+    return pilot
 
 
 def _with_fluxes_frozen(pilot: Pilot) -> Pilot:
