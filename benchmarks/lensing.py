@@ -1,81 +1,80 @@
-"""Deflections, image finding and dispersions beside lenstronomy, in CPU time and double precision.
+"""Deflections and image finding beside the fastest peer. Run as a script, it times dispersions."""
 
-    python benchmarks/lensing.py
-
-Parameters change at every call, and compilation is left out on both sides.
-"""
-
-import time
-
+import herculens as hl
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtronomy.LensModel.lens_model import LensModel as JaxLensModel
 from lenstronomy.GalKin.galkin_shells import GalkinShells
 from lenstronomy.LensModel.lens_model import LensModel
 from lenstronomy.LensModel.Solver.lens_equation_solver import LensEquationSolver
+from timing import row, seconds
 
-from refsdal import Anisotropy, Aperture, Lens, PowerLaw, Shear, find_images, velocity_dispersion
+import refsdal as rd
+
+SOURCE = (0.03, 0.02)
 
 
-def lens(slope):
-    return Lens.single_plane([PowerLaw(theta_e=1.2, slope=slope, e1=0.1, e2=0.05), Shear(0.03, -0.02)])
+def lens(slope, satellite=False):
+    profiles = [rd.PowerLaw(theta_e=1.2, slope=slope, e1=0.1, e2=0.05), rd.Shear(0.03, -0.02)]
+    return rd.Lens.single_plane(
+        profiles + [rd.SIE(center=rd.Position(-2.0, 0.5), theta_e=0.1, q=1.0)] * satellite
+    )
 
 
-def peer_lens(slope):
+def peer_lens(slope, satellite=False):
     galaxy = {"theta_E": 1.2, "gamma": slope, "e1": 0.1, "e2": 0.05, "center_x": 0.0, "center_y": 0.0}
-    return [galaxy, {"gamma1": 0.03, "gamma2": -0.02, "ra_0": 0.0, "dec_0": 0.0}]
+    shear = {"gamma1": 0.03, "gamma2": -0.02, "ra_0": 0.0, "dec_0": 0.0}
+    return [galaxy, shear] + [{"theta_E": 0.1, "center_x": 2.0, "center_y": 0.5}] * satellite
 
 
-def seconds(function, arguments):
-    """The best of three passes, for one call."""
-    passes = []
-    for _ in range(3):
-        start = time.process_time()
-        for argument in arguments:
-            jax.block_until_ready(function(argument))
-        passes.append(time.process_time() - start)
-    return min(passes) / len(arguments)
-
-
-def compare(work, ours, theirs, calls, build=float):
-    """`build` turns a slope into our argument, as `peer_lens` does for the peer: outside the timing."""
+def compare(work, ours, peers, calls, satellite=False):
+    """The row for the fastest of the `peers`. Every call has another slope."""
     slopes = np.linspace(2.0, 2.2, calls).tolist()
-    reference = np.asarray(theirs(2.1))
-    difference = np.abs(np.asarray(ours(build(2.1))) - reference).max() / np.abs(reference).max()
-    mine, peer = seconds(ours, [build(slope) for slope in slopes]), seconds(theirs, slopes)
-    print(f"{work:44} {1e3 * mine:9.3f} {1e3 * peer:12.3f} {peer / mine:8.2f} {difference:11.0e}")
+    mine, theirs = ([build(slope, satellite) for slope in slopes] for build in (lens, peer_lens))
+    found = np.asarray(ours(mine[-1]))
+    misses = {name: np.abs(found - np.asarray(peer(theirs[-1]))).max() for name, peer in peers.items()}
+    times = {name: seconds(peer, theirs, passes=5) for name, peer in peers.items()}
+    best = min(times, key=times.get)
+    return row(
+        work, 2, seconds(ours, mine, passes=5), best, times[best], f'to {misses[best]:.0e}"', all_peers=times
+    )
 
 
 def deflections():
     x, y = np.random.default_rng(0).uniform(-3, 3, (2, 1_000_000))
-    rays, trace, peer = (
-        (jnp.asarray(x), jnp.asarray(y)),
-        jax.jit(Lens.trace),
+    trace, plain, compiled = (
+        jax.jit(rd.Lens.trace),
         LensModel(["EPL_NUMBA", "SHEAR"]),
+        JaxLensModel(["EPL", "SHEAR"]),
     )
-    compare(
-        "1e6 rays, power law and shear",
-        lambda model: trace(model, *rays),
-        lambda slope: peer.ray_shooting(x, y, peer_lens(slope)),
-        calls=4,
-        build=lens,
-    )
+    rays = jnp.asarray(x), jnp.asarray(y)
+    herculens = hl.MassModel([hl.EPL(), hl.Shear()])
+    peers = {
+        "Herculens": lambda model: herculens.ray_shooting(*rays, model),
+        "lenstronomy": lambda model: plain.ray_shooting(x, y, model),
+        "JAXtronomy": lambda model: compiled.ray_shooting(*rays, model),
+    }
+    return compare("deflections at 1e6 points", lambda model: trace(model, *rays), peers, calls=2)
 
 
-def images(solver, work, calls):
-    peer = LensEquationSolver(LensModel(["EPL_NUMBA", "SHEAR"]))
-    compare(
-        work,
-        lambda model: find_images(model, 0.03, 0.02)[:2],
-        lambda slope: peer.image_position_from_source(0.03, 0.02, peer_lens(slope), solver=solver),
-        calls,
-        build=lens,
-    )
+def images(work, solver, calls, satellite=False):
+    peer = LensEquationSolver(LensModel(["EPL_NUMBA", "SHEAR"] + ["SIS"] * satellite))
+    peers = {"lenstronomy": lambda model: peer.image_position_from_source(*SOURCE, model, solver=solver)}
+    return compare(work, lambda model: rd.find_images(model, *SOURCE)[:2], peers, calls, satellite)
+
+
+def rows():
+    return [
+        deflections(),
+        images("image finding, power law and shear", "analytical", calls=200),
+        images("image finding, with a satellite", "lenstronomy", calls=10, satellite=True),
+    ]
 
 
 def dispersions():
     edges = [0.0, 0.3, 0.6, 1.0, 1.5]
-    bins = [Aperture.annulus(edges[i], edges[i + 1], seeing=0.7) for i in range(4)]
+    bins = [rd.Aperture.annulus(edges[i], edges[i + 1], seeing=0.7) for i in range(4)]
     peer = GalkinShells(
         kwargs_model={
             "mass_profile_list": ["SPP"],
@@ -93,18 +92,16 @@ def dispersions():
 
     @jax.jit
     def ours(p):
-        galaxy = PowerLaw(theta_e=1.2, slope=p, q=1.0)
-        return velocity_dispersion([galaxy], lambda r: hernquist(r / (p - 1)), bins, Anisotropy(r_ani=p), 2.0)
+        galaxy, orbits = rd.PowerLaw(theta_e=1.2, slope=p, q=1.0), rd.Anisotropy(r_ani=p)
+        return rd.velocity_dispersion([galaxy], lambda r: hernquist(r / (p - 1)), bins, orbits, 2.0)
 
     def theirs(p):
         return peer.dispersion_map([{"theta_E": 1.2, "gamma": p}], [{"amp": 1.0, "Rs": p - 1}], {"r_ani": p})
 
-    compare("dispersions in four radial bins", ours, theirs, calls=20)
+    difference, slopes = np.abs(ours(2.1) / theirs(2.1) - 1).max(), np.linspace(2.0, 2.2, 20).tolist()
+    mine, other = (1e3 * seconds(function, slopes) for function in (ours, theirs))
+    print(f"four radial bins: {mine:.3f} ms, lenstronomy {other:.3f} ms; they differ by {difference:.0e}")
 
 
 if __name__ == "__main__":
-    print(f"{'work':44} {'ours, ms':>9} {'lenstronomy':>12} {'ratio':>8} {'difference':>11}")
-    deflections()
-    images("lenstronomy", "four images; its solver for any lens", calls=10)
-    images("analytical", "four images; its solver for this lens only", calls=200)
     dispersions()
