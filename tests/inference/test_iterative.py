@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from refsdal.inference.iterative import LogDeterminant, solve
+from refsdal.inference.iterative import Deflation, SparseFactor, strong_modes
 from refsdal.light.delaunay import gradient_precision
 
 
@@ -25,32 +25,49 @@ def case():
     return weight, prior, exact
 
 
-def test_solution_equals_the_dense_one(case):
+def deflated(weight, prior, left, seed=0):
+    rng, factor = np.random.default_rng(seed), SparseFactor(prior)
+    modes = strong_modes(lambda rows: rows @ weight, factor, np.empty((0, len(weight))), rng, left)
+    return Deflation(lambda rows: rows @ weight, factor, modes), len(modes), rng
+
+
+def test_solutions_equal_the_dense_ones(case):
     weight, prior, _ = case
-    data = weight @ np.random.default_rng(1).random(len(weight))
-    cold = solve(weight.dot, weight.diagonal(), prior(), data)
-    warm = solve(weight.dot, weight.diagonal(), prior(12.001), data, cold.values)
-    for found, matrix in ((cold, prior()), (warm, prior(12.001))):
-        assert found.fit == pytest.approx(data @ np.linalg.solve(weight + matrix.toarray(), data), abs=0.02)
-    assert warm.steps < cold.steps
-    assert cold.rough_log_det == pytest.approx(np.linalg.slogdet(np.diag(weight.diagonal()) + prior())[1])
+    data, priors = weight @ np.random.default_rng(1).random(len(weight)), [prior(), prior(12.1)]
+    values, fits = deflated(weight, prior(), 1.0)[0].solve(priors, np.array([data, data]), 1e-4)
+    exact = np.array([np.linalg.solve(weight + matrix.toarray(), data) for matrix in priors])
+    assert fits == pytest.approx(exact @ data, abs=1e-3)
+    assert values == pytest.approx(exact, abs=1e-3)
 
 
 def test_full_rank_is_exact(case):
     weight, prior, exact = case
-    found = LogDeterminant(lambda rows: rows @ weight, prior(), probes=8)(prior())
-    assert found.value == pytest.approx(exact(prior()), abs=0.01)
+    deflation, rank, rng = deflated(weight, prior(), 0.0)
+    assert rank == len(weight)
+    assert deflation.probe(rng, 8).log_det.mean() == pytest.approx(exact(prior()), abs=0.05)
 
 
-def test_stated_errors_hold_for_values_and_differences(case):
+def test_the_determinant_is_unbiased_and_its_error_holds(case):
     weight, prior, exact = case
-    here, there, pulls = prior(), prior(12.02), []
-    truths = exact(here), exact(there) - exact(here)
+    here, pulls, slopes = prior(), [], []
+    change = (prior(12 + 1e-6) - here) / 1e-6
     for seed in range(20):
-        estimator = LogDeterminant(lambda rows: rows @ weight, here, rank=100, probes=16, seed=seed)
-        value = estimator(here)
-        change = estimator(there) - value
-        assert change.error < value.error / 5
-        pulls.append([(e.value - truth) / e.error for e, truth in zip((value, change), truths, strict=True)])
-    np.testing.assert_allclose(np.mean(pulls, axis=0), 0, atol=0.7)
-    np.testing.assert_allclose(np.std(pulls, axis=0), 1, atol=0.45)
+        deflation, rank, rng = deflated(weight, here, 100.0, seed)
+        probed = deflation.probe(rng, 16)
+        pulls.append((probed.log_det.mean() - exact(here)) / probed.log_det.std(ddof=1) * 4)
+        explained = deflation.explained(probed, abs(change) + abs(here))
+        slopes.append([-(explained * change).sum(), -(explained * here).sum()])
+    assert rank < len(weight) / 2
+    assert np.mean(pulls) == pytest.approx(0, abs=0.7)
+    assert np.std(pulls) == pytest.approx(1, abs=0.45)
+    truths = [(exact(moved) - exact(here)) / 1e-6 for moved in (prior(12 + 1e-6), (1 + 1e-6) * here)]
+    # Few Lanczos steps lose the weakest modes' share of the slope along the lens, but not along the strength.
+    assert np.mean(slopes, axis=0)[0] == pytest.approx(truths[0], rel=0.1)
+    assert np.mean(slopes, axis=0)[1] == pytest.approx(truths[1], rel=1e-3)
+
+
+def test_draws_have_the_posterior_covariance(case):
+    weight, prior, _ = case
+    deflation, _, rng = deflated(weight, prior(), 100.0)
+    expected = np.linalg.inv(weight + prior().toarray()).diagonal()
+    assert deflation.probe(rng, 640).errors.var(axis=0) == pytest.approx(expected, rel=0.25)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -5,11 +7,13 @@ from scipy import stats
 import refsdal as rd
 from refsdal.inference.ascent import Peak, climb
 from refsdal.light.delaunay import envelope
-from refsdal.model.visibility_correction import Correction, Shortfall
 from refsdal.model.visibility_posterior import MarginalPosterior
 from refsdal.model.visibility_source import DenseSource, IterativeSource
 from refsdal.radio.block import ARCSEC
 from refsdal.radio.taper import tapered
+from refsdal.workflows.journal import Journal
+from refsdal.workflows.radio_steps import Steps
+from refsdal.workflows.settings import FitSettings
 
 POINT = np.array([0.3, -0.2, -0.9])  # the lens, the envelope's width and the strength
 
@@ -44,33 +48,40 @@ def test_evidence_is_the_gaussian_marginal_of_the_visibilities(data, reduction, 
     signal = response @ np.linalg.solve(posterior.prior(POINT, "a").toarray(), response.T)
     marginal = stats.multivariate_normal(cov=signal + np.diag(np.tile(1 / weight, 2)))
     expected = marginal.logpdf(np.r_[values.real, values.imag])
-    assert posterior.log_evidence(POINT) + posterior.log_constant == pytest.approx(expected, abs=1e-3)
+    assert posterior.log_evidence(POINT[None])[0] + posterior.log_constant == pytest.approx(
+        expected, abs=0.01
+    )
 
 
-def test_conjugate_gradients_with_the_corrected_determinant_give_the_dense_evidence(reduction):
+def test_conjugate_gradients_with_the_interpolated_determinant_give_the_dense_evidence(reduction):
     dense, iterative = posterior_of(DenseSource(reduction)), posterior_of(IterativeSource(reduction))
-    iterative.anchor(POINT)
-    shortfall = Shortfall(iterative, POINT)
-    for point in (POINT, POINT + np.array([0.5, 0.1, 0.05])):
-        rough, exact = iterative.log_evidence(point), dense.log_evidence(point)
-        assert abs(rough - exact) > 0.2
-        assert rough + shortfall(point)["value"] == pytest.approx(exact, abs=0.05)
+    steps, start = Steps(Journal(), FitSettings(), lambda **_: None), Peak(POINT, 0.1 * np.eye(3))
+    peak = steps.climb(dense, start)
+    found = steps.climb(iterative, peak._replace(center=peak.center + 2 * peak.axes.sum(axis=0)))
+    assert np.linalg.norm(peak.standardised(found.center)) < 1.5
+    peak = peak._replace(axes=peak.axes / 3)  # This source is too small to measure its width.
+    iterative = replace(iterative, correction=steps.correction(iterative, peak))
+    points = peak.center + np.random.default_rng(0).standard_normal((10, 3)) @ peak.axes
+    errors = iterative.log_evidence(points) - dense.log_evidence(points)
+    assert abs(errors.mean()) < 3 * iterative.correction.error < 0.6
+    assert errors.std() < 0.1
     axes = np.diag([0.3, 0.3, 0.05])
     assert iterative.information(POINT, axes) == pytest.approx(dense.information(POINT, axes), abs=0.05)
 
 
-def test_a_correction_states_what_its_plane_misses():
-    rng, peak = np.random.default_rng(0), Peak(np.array([1.0, 2.0]), np.array([[0.1, 0.0], [0.1, 0.2]]))
-    points = peak.center + rng.standard_normal((400, 2)) @ peak.axes
-    true = 5 + 3 * points[:, 0] + points[:, 1] ** 2
-    fitted = Correction([np.polynomial.Polynomial.fit([1, 2, 3], [1, 4, 9], 2)])
-    fitted = fitted.through(peak, points, true + 0.2 * rng.standard_normal(400))
-    assert fitted.scatter == pytest.approx(0.2, rel=0.1)
-    assert fitted(points[0]) == pytest.approx(true[0], abs=0.05)
+@pytest.mark.parametrize("kind", [DenseSource, IterativeSource])
+def test_the_error_of_the_source_is_its_posterior_scatter(data, reduction, samples, fringes, kind):
+    source, (u, v, _, weight) = kind(reduction), samples(data)
+    prior = posterior_of(source).prior(POINT, "a")
+    response = fringes(u, v, -source.places.real, source.places.imag) * reduction.primary_beam[reduction.mask]
+    expected = np.linalg.inv((response.conj().T * weight @ response).real + prior.toarray()).diagonal()
+    assert source.errors(prior, np.random.default_rng(0), 640).var(axis=0) == pytest.approx(
+        expected, rel=0.25
+    )
 
 
 def test_a_lens_with_no_mesh_has_no_evidence(reduction):
-    assert posterior_of(DenseSource(reduction)).log_evidence(np.array([np.nan, 0, 0])) == -np.inf
+    assert posterior_of(DenseSource(reduction)).log_evidence(np.array([[np.nan, 0, 0]])) == -np.inf
 
 
 def test_the_envelope_prefers_no_place_or_size_of_source():

@@ -1,16 +1,20 @@
-"""Climbing a costly density that has no gradient, and that is slightly rough on small scales."""
+"""Climbing a costly density that is slightly rough on small scales."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 _LEAST_REACH = 1.5  # sigma; differences over less would see the roughness
+_SMALL = 0.01  # sigma
 
 
 class Density(Protocol):
     def log_density(self, points: np.ndarray) -> np.ndarray: ...
 
     def information(self, u: np.ndarray, axes: np.ndarray) -> np.ndarray: ...
+
+    def slope(self, u: np.ndarray, axes: np.ndarray) -> np.ndarray: ...
 
 
 class Peak(NamedTuple):
@@ -19,6 +23,9 @@ class Peak(NamedTuple):
     center: np.ndarray
     axes: np.ndarray
     height: float = -np.inf
+
+    def standardised(self, points: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.axes.T, (points - self.center).T).T
 
 
 def climb(density: Density, start: Peak, steps: int, tolerance: float = 1.0) -> Peak:
@@ -51,6 +58,19 @@ def climb(density: Density, start: Peak, steps: int, tolerance: float = 1.0) -> 
     return Peak(center, axes, float(height))
 
 
+def newton_step(density: Density, start: Peak) -> Peak:
+    """One step by the density's own slope, which takes few evaluations. `height` holds its gain."""
+    axes = _principal(density.information(start.center, start.axes), start.axes)
+    before = density.log_density(start.center[None])[0]
+    step = density.slope(start.center, axes) @ axes
+    center, height = _along(density, start.center, step, before, grow=False)
+    return Peak(center, axes, height - before)
+
+
+def central_slope(smooth: Callable[[np.ndarray], float], u: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    return np.array([smooth(u + _SMALL * axis) - smooth(u - _SMALL * axis) for axis in axes]) / (2 * _SMALL)
+
+
 def _principal(information: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """The orthogonal axes, each one sigma long, of a curvature that is given along `axes`."""
     white = np.linalg.solve(np.linalg.cholesky(information), axes)
@@ -59,7 +79,12 @@ def _principal(information: np.ndarray, axes: np.ndarray) -> np.ndarray:
 
 
 def _along(
-    density: Density, start: np.ndarray, step: np.ndarray, height: float, shrink: bool = True
+    density: Density,
+    start: np.ndarray,
+    step: np.ndarray,
+    height: float,
+    shrink: bool = True,
+    grow: bool = True,
 ) -> tuple[np.ndarray, float]:
     """The best of a few multiples of a step: doubled while that gains, or else shortened until it does."""
     best, scale = start, 1.0
@@ -67,7 +92,7 @@ def _along(
         value = density.log_density((start + scale * step)[None])[0]
         if value > height:
             best, height = start + scale * step, value
-            if scale < 1:
+            if scale < 1 or not grow:
                 break
             scale *= 2
         elif scale > 1 or scale < 0.1 or not shrink:

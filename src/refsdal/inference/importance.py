@@ -5,54 +5,44 @@ from functools import cached_property
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
-from refsdal.inference.ascent import Peak
+from refsdal.inference.transport import Transport
 
 MAX_TAIL_INDEX = 0.7  # Pareto's k of the weights, above which their mean cannot be trusted
-_FREEDOM = 12  # of the Student's t proposals
+_DEEP = 4.0  # in ln density
 
 
 def _effective_size(log_weights: np.ndarray) -> float:
     return float(1 / np.sum(special.softmax(log_weights) ** 2))
 
 
-def _student(peak: Peak) -> "stats.rv_continuous":
-    return stats.multivariate_t(np.zeros(len(peak.center)), df=_FREEDOM)
-
-
-def standardised(peak: Peak, points: np.ndarray) -> np.ndarray:
-    return np.linalg.solve(peak.axes.T, (points - peak.center).T).T
-
-
-def propose(peak: Peak, count: int, rng: np.random.Generator) -> np.ndarray:
-    return peak.center + _student(peak).rvs(count, rng).reshape(count, -1) @ peak.axes
-
-
 @dataclass(frozen=True, eq=False)
 class WeightedDraws:
     """Equal batches from each proposal. Every point is weighted against the mixture of them all."""
 
-    proposals: list[Peak] = field(default_factory=list)
+    proposals: list[Transport] = field(default_factory=list)
     batches: list[np.ndarray] = field(default_factory=list)
     log_densities: list[np.ndarray] = field(default_factory=list)
+    log_sums: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the proposals, at each point
 
-    def extended(self, proposal: Peak, points: np.ndarray, log_density: np.ndarray) -> "WeightedDraws":
-        return WeightedDraws(
-            [*self.proposals, proposal], [*self.batches, points], [*self.log_densities, log_density]
-        )
+    def extended(self, proposal: Transport, points: np.ndarray, log_density: np.ndarray) -> "WeightedDraws":
+        proposals = [*self.proposals, proposal]
+        old = np.logaddexp(self.log_sums, proposal.log_density(self.points)) if self.batches else []
+        sums = np.r_[old, special.logsumexp([each.log_density(points) for each in proposals], axis=0)]
+        return WeightedDraws(proposals, [*self.batches, points], [*self.log_densities, log_density], sums)
 
     @cached_property
     def points(self) -> np.ndarray:
         return np.concatenate(self.batches)
 
     @cached_property
+    def heights(self) -> np.ndarray:
+        return np.concatenate(self.log_densities)
+
+    @cached_property
     def log_weights(self) -> np.ndarray:
-        each = [
-            _student(peak).logpdf(standardised(peak, self.points)) - np.linalg.slogdet(peak.axes)[1]
-            for peak in self.proposals
-        ]
-        return np.concatenate(self.log_densities) - special.logsumexp(each, axis=0) + np.log(len(each))
+        return self.heights - self.log_sums + np.log(len(self.proposals))
 
     @property
     def effective_size(self) -> float:
@@ -77,19 +67,15 @@ class WeightedDraws:
         ends = np.cumsum(special.softmax(self.log_weights[order]))
         return order[np.searchsorted(ends[:-1], (np.arange(count) + rng.random()) / count)]
 
-    def next_proposal(self) -> Peak:
-        """A parabola through the log density where one fits, and otherwise the weighted moments."""
-        last = self.proposals[-1]
-        white, size = standardised(last, self.points), len(last.center)
-        # Flattened until enough points count, so that a poor proposal moves part of the way.
-        weights = _flattened(self.log_weights, 6 * size)
-        mean = weights @ white
-        covariance = np.atleast_2d(np.cov(white.T, aweights=weights))
-        if self.effective_size < 3 * size**2:
-            trust = 1 / (1 + size * np.sum(weights**2))
-            covariance = trust * covariance + (1 - trust) * np.eye(size)
-            mean, covariance = _parabola(white, np.concatenate(self.log_densities)) or (mean, covariance)
-        return Peak(last.center + mean @ last.axes, np.linalg.cholesky(covariance).T @ last.axes)
+    def next_proposal(self) -> Transport:
+        """Fitted where the density or the last proposal is high, and nearby if those points are few."""
+        last, good = self.proposals[-1], np.isfinite(self.heights)
+        own = last.log_density(self.points) - self.log_sums + np.log(len(self.proposals))
+        either = np.logaddexp(self.log_weights - self.log_integral[0], own)
+        # A point far below the proposal says only that it is low; its depth must not rule the fit.
+        depth = np.maximum(own - self.log_weights + self.log_integral[0], _DEEP)
+        weights = _flattened(either[good], good.sum() / 2) * (_DEEP / depth[good]) ** 2
+        return last.fitted(self.points[good], self.heights[good], weights)
 
 
 def _flattened(log_weights: np.ndarray, wanted: float) -> np.ndarray:
@@ -98,20 +84,3 @@ def _flattened(log_weights: np.ndarray, wanted: float) -> np.ndarray:
         return special.softmax(logs)
     power = optimize.brentq(lambda power: _effective_size(power * logs) - wanted, 0, 1)
     return special.softmax(power * logs)
-
-
-def _parabola(white: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The mean and covariance of a Gaussian that fits the log density to within 1, if there is one."""
-    size = white.shape[1]
-    near = heights > heights.max() - 10 - 2 * size
-    white, heights, (first, second) = white[near], heights[near] - heights.max(), np.triu_indices(size)
-    design = np.column_stack([np.ones(len(white)), white, white[:, first] * white[:, second]])
-    if (spare := len(white) - design.shape[1]) < design.shape[1] / 2:
-        return None
-    terms = np.linalg.lstsq(design, heights)[0]
-    precision = np.zeros((size, size))
-    precision[first, second] = -terms[1 + size :]
-    precision += precision.T
-    if np.sum((design @ terms - heights) ** 2) > spare or np.linalg.eigvalsh(precision)[0] < 0.1:
-        return None
-    return np.linalg.solve(precision, terms[1 : 1 + size]), np.linalg.inv(precision)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from jax import Array
-from scipy import linalg, sparse
+from scipy import sparse
 
+from refsdal.inference.ascent import central_slope
 from refsdal.inference.compiling import compiled
+from refsdal.inference.iterative import BATCH
 from refsdal.inference.layout import Layout
 from refsdal.inference.threads import in_parallel
 from refsdal.light.delaunay import envelope, gradient_precision
-from refsdal.model.visibility_source import IterativeSource, MeshSource, SourceFit
+from refsdal.model.visibility_source import IterativeSource, MeshSource
 
 STRENGTH_WIDTH = 5.0  # of the Gaussian prior on ln(strength), about the weight of one pixel
 _CHUNK = 2048  # rays in one call, so that every mask shares the compiled code
@@ -50,7 +52,8 @@ class MarginalPosterior:
     """A point u holds standard normal variables: the lens's, each source's width if the sources are
     `concentrated`, and each source's strength.
 
-    `weights` holds the middle of each strength's prior, in (Jy per pixel)^-2. `correction` is added to ln E.
+    `weights` holds the middle of each strength's prior, in (Jy per pixel)^-2. `correction` is added to ln E,
+    and must supply the determinants of the `iterative` sources.
     """
 
     tracer: Tracer
@@ -60,8 +63,8 @@ class MarginalPosterior:
     correction: Callable[[np.ndarray], float] = lambda u: 0.0
 
     @property
-    def exact(self) -> bool:
-        return not any(isinstance(source, IterativeSource) for source in self.sources.values())
+    def iterative(self) -> dict[str, IterativeSource]:
+        return {name: source for name, source in self.sources.items() if isinstance(source, IterativeSource)}
 
     @property
     def source_variables(self) -> int:
@@ -80,27 +83,49 @@ class MarginalPosterior:
     def rays(self, u: np.ndarray, name: str) -> np.ndarray:
         return self.tracer(u[: -self.source_variables], name, self.sources[name].places)
 
+    def _scales(self, u: np.ndarray, name: str, rays: np.ndarray) -> np.ndarray:
+        """The gradient that the prior expects at each vertex."""
+        shares = self.sources[name].shares
+        shape = envelope(rays, shares, self.width(u, name)) if self.concentrated else np.ones(len(rays))
+        return shape / np.sqrt(self.strength(u, name))
+
+    def scales(self, u: np.ndarray, name: str) -> np.ndarray:
+        return self._scales(u, name, self.rays(u, name))
+
     def prior(self, u: np.ndarray, name: str) -> sparse.csc_array:
         rays = self.rays(u, name)
-        scales = envelope(rays, self.sources[name].shares, self.width(u, name)) if self.concentrated else None
-        return self.strength(u, name) * gradient_precision(rays.real, rays.imag, scales)
+        return gradient_precision(rays.real, rays.imag, self._scales(u, name, rays))
 
-    def fit(self, u: np.ndarray, name: str, anchor: bool = False) -> SourceFit:
-        return self.sources[name].fit(self.prior(u, name), anchor)
+    def changes(self, u: np.ndarray, axes: np.ndarray, name: str) -> tuple[sparse.csc_array, list]:
+        """H, and its derivatives along the rows of `axes`."""
+        prior, *moved = in_parallel(lambda point: self.prior(point, name), [u, *u + _STEP * axes])
+        return prior, [(each - prior) / _STEP for each in moved]
 
     def anchor(self, u: np.ndarray) -> None:
         """Prepare for points near this one."""
-        for name in self.sources if not self.exact else ():
-            self.fit(u, name, anchor=True)
+        for name, source in self.iterative.items():
+            source.anchor(self.prior(u, name))
 
-    def log_evidence(self, u: np.ndarray) -> float:
-        """ln E(lens, strengths), less `log_constant`. It is -inf for a lens whose rays make no mesh."""
+    def _priors(self, u: np.ndarray) -> list[sparse.csc_array] | None:
         try:
             with np.errstate(all="ignore"):
-                total = sum(self.fit(u, name).log_evidence for name in self.sources)
-        except (ValueError, RuntimeError, linalg.LinAlgError):
-            return -np.inf
-        return total + self.correction(u) if np.isfinite(total) else -np.inf
+                priors = [self.prior(u, name) for name in self.sources]
+        except (ValueError, RuntimeError):
+            return None
+        return priors if all(np.isfinite(prior.data).all() for prior in priors) else None
+
+    def log_evidence(self, points: np.ndarray) -> np.ndarray:
+        """ln E(lens, strengths) for rows of points, less `log_constant`. -inf if the rays make no mesh."""
+        found = np.full(len(points), np.nan)
+        for first in range(0, len(points), BATCH):
+            priors = dict(enumerate(in_parallel(self._priors, points[first : first + BATCH]), first))
+            if good := [n for n, each in priors.items() if each is not None]:
+                found[good] = [self.correction(points[n]) for n in good]
+                for source, own in zip(
+                    self.sources.values(), zip(*map(priors.get, good), strict=True), strict=True
+                ):
+                    found[good] += source.log_evidences(own)
+        return np.where(np.isfinite(found), found, -np.inf)
 
     @property
     def log_constant(self) -> float:
@@ -109,17 +134,28 @@ class MarginalPosterior:
         return -sum(each.chi2_constant + each.log_det_noise for each in totals) / 2
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        """ln (E x prior) for rows of points, less `log_constant`. A dense factor has its own threads."""
-        found = list(map(self.log_evidence, points)) if self.exact else in_parallel(self.log_evidence, points)
-        return np.array(found) - np.sum(points**2 + np.log(2 * np.pi), axis=1) / 2
+        """ln (E x prior) for rows of points, less `log_constant`."""
+        return self.log_evidence(points) - np.sum(points**2 + np.log(2 * np.pi), axis=1) / 2
 
     def information(self, u: np.ndarray, axes: np.ndarray) -> np.ndarray:
         """The approximate curvature of -`log_density` along the rows of `axes`. It is positive definite."""
         total = np.zeros((len(axes), len(axes)))
         for name, source in self.sources.items():
-            prior = self.prior(u, name)
-            values = source.fit(prior, anchor=True).values
-            pulls = [(self.prior(u + _STEP * axis, name) - prior) @ values / _STEP for axis in axes]
-            total += source.information(prior, np.array(pulls))
+            prior, changes = self.changes(u, axes, name)
+            values = source.values(prior)
+            total += source.information(prior, np.array([change @ values for change in changes]))
         sizes, vectors = np.linalg.eigh(total)
         return vectors * np.abs(sizes) @ vectors.T + axes @ axes.T
+
+    def slope(self, u: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """Of `log_density` along the rows of `axes`. That of a dense source is taken across one of them."""
+        total = central_slope(self.correction, u, axes) - axes @ u
+        for name, source in self.sources.items():
+            if name in self.iterative:
+                prior, changes = self.changes(u, axes, name)
+                values = source.values(prior)
+                total -= [values @ (change @ values) / 2 for change in changes]
+            else:
+                ends = source.log_evidences([self.prior(point, name) for point in [*u + axes, *u - axes]])
+                total += np.subtract(*ends.reshape(2, -1)) / 2
+        return total

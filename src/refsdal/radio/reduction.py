@@ -81,10 +81,6 @@ class Reduction:
         return self.dirty_sum / self._peak
 
     @property
-    def dirty_beam(self) -> np.ndarray:
-        return self.beam_sum / self._peak
-
-    @property
     def resolution(self) -> tuple[float, float, float]:
         """The major and minor FWHM of the beam's peak in arcsec, and its angle in degrees east of north."""
         variances, axes = np.linalg.eigh(main_lobe(self.beam_sum))

@@ -28,6 +28,8 @@ def radio_maps(result: Result, radio: RadioProducts) -> Pictures:
     yield caption, outlined(radio.residual / radio.noise, "residual / noise", symmetric(5), "black")
     light = SkyMap(source, radio.source_grid, unit, norm).curves(result.caustics)
     yield "The source before lensing, with the caustics.", light.figure
+    error = SkyMap(1e6 * radio.source_error, radio.source_grid, unit).curves(result.caustics)
+    yield "Its 1-sigma error, for the best lens.", error.figure
 
 
 def _coverage(coverage: np.ndarray) -> Figure:

@@ -67,7 +67,8 @@ def _write_radio(radio: RadioProducts, folder: Path, cards: fits.Header) -> None
         "mask": (radio.mask.astype(np.uint8), ""),
     }
     write_maps(folder / "model.fits", maps, radio.grid.header() + beam + cards)
-    source = {"brightness": (radio.source / radio.grid.scale**2, "Jy/arcsec2")}
+    light = {"brightness": radio.source, "error": radio.source_error}
+    source = {name: (values / radio.grid.scale**2, "Jy/arcsec2") for name, values in light.items()}
     write_maps(folder / "light_source.fits", source, radio.source_grid.header() + cards)
 
 

@@ -68,14 +68,14 @@ def complete(model: Model, data: Mapping[str, Any], journal: Journal | None = No
         origin = framing.lens_pixel(model, images)
         model, images = replace_named(model, "lens.position", origin), framing.centred(images, origin)
     else:
-        model = _without_light(model)
+        model = without_light(model)
     if (quasar := model.source.quasar) is not None:
         found = {label: framing.quasar_position(label, at, images) for label, at in quasar.images.items()}
         model = replace_named(model, "source.quasar.images", found)
         model = replace_named(model, "source.quasar.knot", framing.knot_position(quasar.knot))
     points = _points(model)
     guesses = fitted or guess_lens(points, images)
-    places = _places(model, images)
+    places = galaxy_places(model, images)
     reach = max([2 * guesses[0].theta_e, *(np.hypot(*points.T) + 0.7 * guesses[0].theta_e)])
     frames, bands = {}, {}
     for name, image in images.items():
@@ -83,7 +83,7 @@ def complete(model: Model, data: Mapping[str, Any], journal: Journal | None = No
         radius = band.radius or round(float(max(reach, 16 * image.grid.scale)), 2)
         frames[name] = Frame.cut(name, image, radius, points)
         bands[name] = _band(band, frames[name], model, moves=name != model.lens.position.data)
-    model = _with_centres(replace(model, data=model.data | bands), places, guesses[0].theta_e)
+    model = with_centres(replace(model, data=model.data | bands), places, guesses[0].theta_e)
     return Problem(_with_distances(model, others), frames, others, places, guesses)
 
 
@@ -120,13 +120,13 @@ def _with_quasar_found(model: Model, image: Image) -> Model:
     return replace_named(model, "source.quasar.images", dict(zip("ABCDEFGH", found, strict=False)))
 
 
-def _without_light(model: Model) -> Model:
+def without_light(model: Model) -> Model:
     for name, _ in model.named_galaxies():
         model = replace_named(model, f"{name}.light", ())
     return model
 
 
-def _places(model: Model, images: Mapping[str, Image]) -> dict[str, tuple[float, float]]:
+def galaxy_places(model: Model, images: Mapping[str, Image]) -> dict[str, tuple[float, float]]:
     places = {"lens": (0.0, 0.0)}
     for name, galaxy in model.named_galaxies():
         centres = [getattr(part, "center", None) for part in galaxy.parts("light", "mass").values()]
@@ -158,7 +158,7 @@ def _band(band: Band, frame: Frame, model: Model, moves: bool) -> Band:
     )
 
 
-def _with_centres(model: Model, places: Mapping[str, tuple[float, float]], theta_e: float) -> Model:
+def with_centres(model: Model, places: Mapping[str, tuple[float, float]], theta_e: float) -> Model:
     """A galaxy's first light profile finds its centre, and its other profiles follow.
 
     The main lens's mass may stray from its light, but `Stars` may not. Another galaxy with no light stays at

@@ -59,7 +59,7 @@ class Ladder:
         for level in self.levels:
             sources = {name: self.source(name, stride) for name, stride in level.items()}
             posterior = MarginalPosterior(problem.tracer, sources, self.weights, concentrated)
-            peak = steps.climb(posterior, peak)
+            peak = steps.climb(posterior, peak, last=level is self.levels[-1])
         return problem, posterior, peak
 
 

@@ -53,7 +53,7 @@ def check(model: Model, data: Mapping[str, Any]) -> None:
             raise InputError(f"{name}.light: visibilities take only one source; remove this light")
         if not isinstance(galaxy.position, Position | None):
             raise InputError(f"{name}.position: visibilities have no pixels; give east and north")
-    completion._places(model, {})
+    completion.galaxy_places(model, {})
 
 
 def is_concentrated(model: Model) -> bool:
@@ -82,10 +82,10 @@ def complete(
     given, theta_e, light = given_position(model), float(mass[0]), model.source.light
     origin = complex(round(center.real, 4), round(center.imag, 4)) if given is None else given
     model = replace_named(
-        completion._without_light(model), "lens.position", Position(-origin.real, origin.imag)
+        completion.without_light(model), "lens.position", Position(-origin.real, origin.imag)
     )
-    places = completion._places(model, {})
-    model = completion._with_centres(model, places, theta_e)
+    places = completion.galaxy_places(model, {})
+    model = completion.with_centres(model, places, theta_e)
     bands = {name: Band(offset=around(0, 0, _OFFSET_SCATTER * theta_e)) for name in list(reductions)[1:]}
     bands |= {name: band for name, band in model.data.items() if band.offset is not None}
     model = replace_named(replace(model, data=bands), "source.light", light)

@@ -1,14 +1,16 @@
 """The posterior and evidence of one model of visibilities, by importance sampling about its mode."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import jax
 import numpy as np
 
 from refsdal.inference.ascent import Peak
 from refsdal.inference.diagnostics import MAX_R_HAT, MIN_ESS, estimates
-from refsdal.inference.importance import MAX_TAIL_INDEX, WeightedDraws, propose
+from refsdal.inference.importance import MAX_TAIL_INDEX, WeightedDraws
+from refsdal.inference.iterative import BATCH
+from refsdal.inference.transport import Transport
 from refsdal.model.posterior import Posterior
 from refsdal.model.reported import reported
 from refsdal.model.visibility_posterior import MarginalPosterior
@@ -17,7 +19,7 @@ from refsdal.workflows.radio_problem import RadioProblem
 from refsdal.workflows.radio_steps import Steps
 from refsdal.workflows.variants import unwrapped
 
-_FIRST_WIDTH = 1.4  # of the first proposal, since a proposal shrinks more readily than it grows
+_FIRST_WIDTH = 1.2  # of the first proposal, since a proposal shrinks more readily than it grows
 _MOST_SCATTER = 0.5  # in ln E
 
 
@@ -36,19 +38,17 @@ class Sampled:
 def sample(steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, peak: Peak) -> Sampled:
     """Add batches until every reported number has converged, or the limit is reached."""
     settings, weighted, error, faults = steps.settings, WeightedDraws(), 0.0, []
-    if not posterior.exact:
-        try:
-            posterior, peak, error, scatter = steps.corrected(posterior, peak)
-        except np.linalg.LinAlgError:
-            error = scatter = np.inf
-        if not scatter < _MOST_SCATTER:
-            faults.append(
-                f"The determinant is uncertain by over {_MOST_SCATTER} in ln E across the posterior. Make the"
-                f" source smaller with pixel_scale or max_baseline; up to {MOST_DENSE} vertices it is exact."
-            )
+    if posterior.iterative:
+        correction = steps.correction(posterior, peak)
+        posterior, error = replace(posterior, correction=correction), correction.error
         posterior.anchor(peak.center)
+        if not correction.scatter < _MOST_SCATTER:
+            faults.append(
+                f"The determinant is uncertain by over {_MOST_SCATTER} in ln E across the posterior. Narrow"
+                f" the priors, or make pixel_scale finer. With up to {MOST_DENSE} vertices it is exact."
+            )
     limit, size = settings.chains * settings.max_draws, len(peak.center)
-    batch, rows = max(100, 12 * size, size**2), list[np.ndarray]()
+    batch = BATCH * max(4, size**2 // BATCH)
     scalars = Posterior(problem.tracer.layout, {})
 
     def report(u: np.ndarray) -> dict[tuple[str, str], np.ndarray]:
@@ -60,31 +60,29 @@ def sample(steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, pe
         return found
 
     def evaluate(points: np.ndarray) -> dict[str, np.ndarray]:
-        numbers = np.array([list(report(point).values()) for point in points])
-        return {"points": points, "log_density": posterior.log_density(points), "reported": numbers}
+        return {"points": points, "log_density": posterior.log_density(points)}
 
-    units, peak = dict(report(peak.center).keys()), peak._replace(axes=_FIRST_WIDTH * peak.axes)
+    row = cache(lambda number: list(report(weighted.points[number]).values()))
+    units, proposal = dict(report(peak.center).keys()), Transport.around(peak, _FIRST_WIDTH)
     while True:
         rng = np.random.default_rng([settings.seed, steps.journal.count])
-        points = propose(peak, batch, rng)
-        step = steps.journal.step(partial(evaluate, points))
-        weighted = weighted.extended(peak, step["points"], step["log_density"])
-        rows.append(step["reported"])
+        step = steps.journal.step(partial(evaluate, proposal.draw(batch, rng)))
+        weighted = weighted.extended(proposal, step["points"], step["log_density"])
         ess, spent = weighted.effective_size, len(weighted.points)
         steps.update(completed=min(ess, MIN_ESS), total=MIN_ESS, status=f"ESS {ess:.0f} of {spent} draws")
         if ess >= MIN_ESS or spent >= limit:
             length = max(int(min(spent, 4 * ess)) // settings.chains, 20)
-            chosen = np.concatenate(rows)[weighted.resampled(settings.chains * length, rng)]
+            chosen = np.array([row(number) for number in weighted.resampled(settings.chains * length, rng)])
             draws = dict(zip(units, chosen.T.reshape(len(units), settings.chains, length), strict=True))
             problems = _doubts(weighted, draws)
             if not problems or spent >= limit:
                 break
-        peak = weighted.next_proposal()
+        proposal = weighted.next_proposal()
     value, noise = weighted.log_integral
     return Sampled(
         draws,
         units,
-        weighted.points[np.concatenate(weighted.log_densities).argmax()],
+        weighted.points[weighted.heights.argmax()],
         (value + posterior.log_constant, float(np.hypot(noise, error))),
         {"importance_draws": spent, "weights_ess": ess, "pareto_k": weighted.tail_index},
         faults + problems,

@@ -10,7 +10,6 @@ from scipy import ndimage, optimize
 
 from refsdal.errors import InputError
 from refsdal.inference.ascent import Peak, climb
-from refsdal.inference.importance import propose
 from refsdal.model.visibility_posterior import MarginalPosterior
 from refsdal.radio.reduction import Reduction
 from refsdal.workflows import simple_lens
@@ -52,14 +51,15 @@ def first_lens(coarse: MarginalPosterior, full: Reduction, given: complex | None
         unlensed = max(unlensed, value)
     best = _evolved(posterior, found)
     lens = means + widths * best[:7]
-    gain = np.array(posterior.log_evidence(best) - unlensed)
+    gain = np.array(posterior.log_evidence(best[None])[0] - unlensed)
     return {"mass": lens[:5], "center": lens[5] + 1j * lens[6], "source": best[7:], "gain": gain}
 
 
 def _evolved(posterior: MarginalPosterior, peaks: list[Peak]) -> np.ndarray:
     """A coarse mesh makes many small peaks, which a population steps over."""
     rng, peaks = np.random.default_rng(0), _best_distinct(peaks, _CLIMBERS // 2)
-    wide = [propose(peak._replace(axes=2 * peak.axes), _POPULATION // len(peaks), rng) for peak in peaks]
+    shape = _POPULATION // len(peaks), len(peaks[0].center)
+    wide = [peak.center + 2.2 * rng.standard_normal(shape) @ peak.axes for peak in peaks]
     return optimize.differential_evolution(
         lambda u: -posterior.log_density(u[None])[0],
         [(-6, 6)] * len(peaks[0].center),
@@ -77,7 +77,9 @@ def _evolved(posterior: MarginalPosterior, peaks: list[Peak]) -> np.ndarray:
 def _best_strength(unlensed: MarginalPosterior, log_width: list[float]) -> tuple[np.ndarray, float]:
     """The source's variables, and their ln E."""
     best = optimize.minimize_scalar(
-        lambda u: -unlensed.log_evidence(np.r_[log_width, u]), bounds=(-3, 4), options={"xatol": 0.01}
+        lambda u: -unlensed.log_evidence(np.r_[log_width, u][None])[0],
+        bounds=(-3, 4),
+        options={"xatol": 0.01},
     )
     return np.r_[log_width, best.x], -best.fun
 

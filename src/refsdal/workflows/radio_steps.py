@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from refsdal.inference.ascent import Peak, climb
-from refsdal.model.visibility_correction import Correction, Shortfall
-from refsdal.model.visibility_posterior import STRENGTH_WIDTH, MarginalPosterior
+from refsdal.inference.ascent import Peak, climb, newton_step
+from refsdal.model.visibility_correction import Correction, Measured, measure
+from refsdal.model.visibility_posterior import MarginalPosterior
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.settings import FitSettings
 
-_MOST_STEPS, _MOST_ROUNDS = 12, 4
-_SPARE_POINTS = 4  # beyond the terms of the determinant's plane, to measure its scatter
-_STRENGTH_SPAN, _WIDTH_SPAN = 0.9 / STRENGTH_WIDTH, 0.5  # over which the determinant is measured
+_MOST_STEPS = 12
+_FEWEST_POINTS, _MOST_POINTS = 3, 40  # at which the determinant is measured
+_WANTED_SCATTER = 0.1  # in ln E
 
 
 @dataclass(frozen=True)
@@ -25,63 +25,37 @@ class Steps:
     settings: FitSettings
     update: Callable[..., None]
 
-    def climb(self, posterior: MarginalPosterior, start: Peak, tolerance: float = 1.0) -> Peak:
+    def climb(self, posterior: MarginalPosterior, peak: Peak, last: bool = True) -> Peak:
+        """A level that is not the `last` need only come near its mode."""
         self.update(status=f"{sum(len(source.places) for source in posterior.sources.values())} vertices")
-        found = self.journal.step(lambda: climb(posterior, start, _MOST_STEPS, tolerance)._asdict())
-        return Peak(found["center"], found["axes"], float(found["height"]))
-
-    def corrected(self, rough: MarginalPosterior, peak: Peak) -> tuple[MarginalPosterior, Peak, float, float]:
-        """With the true determinant in place of the preconditioner's, and its mode.
-
-        Then come the error of its ln E, and the part of that which varies across the posterior.
-        """
-        # The preconditioner's determinant prefers too high a strength.
-        center = peak.center.copy()
-        center[-len(rough.sources) :] -= _STRENGTH_SPAN
-        shortfall = Shortfall(rough, center, self.settings.seed)
-        correction, peak = self._curves(shortfall, peak._replace(center=center))
-        # The corners of a simplex and a few random points, all at the typical distance of a draw.
-        size, rng = len(center), np.random.default_rng(self.settings.seed)
-        corners = np.linalg.svd(np.ones((1, size + 1)))[2][1:].T
-        white = np.vstack([corners, rng.standard_normal((_SPARE_POINTS, size))])
-        white *= np.sqrt(size) / np.linalg.norm(white, axis=1)[:, None]
-        for _ in range(_MOST_ROUNDS):
-            points, before = peak.center + white @ peak.axes, correction
-            values, error = self._measured(shortfall, points)
-            correction = correction.through(peak, points, values)
-            posterior = replace(rough, correction=correction)
-            # A tilt moves the mode by as many sigma. It must stay among the points that were measured.
-            tilt = np.array([correction(u) - before(u) for u in [peak.center, *peak.center + peak.axes]])
-            if np.sum((shift := tilt[1:] - tilt[0]) ** 2) < size:
-                peak = peak._replace(center=peak.center + shift @ peak.axes)
-                return posterior, peak, float(np.hypot(error, correction.scatter)), correction.scatter
-            peak = self.climb(posterior, peak)
-        raise np.linalg.LinAlgError("the correction to the determinant did not settle")
-
-    def _curves(self, shortfall: Shortfall, peak: Peak) -> tuple[Correction, Peak]:
-        """Parabolas in the sources' variables, measured again until their mode lies within them."""
-        rough = shortfall.posterior
-        count, sources = rough.source_variables, len(rough.sources)
-        spans = np.r_[np.full(count - sources, _WIDTH_SPAN), np.full(sources, _STRENGTH_SPAN)]
-        shifts = spans[:, None] * np.eye(len(peak.center))[-count:]
-        for _ in range(_MOST_ROUNDS):
-            middle = peak.center
-            values = self._measured(shortfall, middle + np.vstack([0 * middle, -shifts, shifts]))[0]
-            sides = (values[1:].reshape(2, count) - values[0]).T
-            correction = Correction(
-                [
-                    np.polynomial.Polynomial.fit([at - span, at, at + span], [below, 0, above], 2)
-                    for at, span, (below, above) in zip(middle[-count:], spans, sides, strict=True)
-                ]
-            )
-            peak = self.climb(replace(rough, correction=correction), peak)
-            if np.all(np.abs(peak.center - middle)[-count:] < 0.7 * spans):
+        if not posterior.iterative:
+            return self._peak(partial(climb, posterior, peak, _MOST_STEPS))
+        for _ in range(_MOST_STEPS):
+            correction = Correction.through(posterior, peak, [self._measured(posterior, peak)])
+            peak = self._peak(partial(newton_step, replace(posterior, correction=correction), peak))
+            if peak.height < len(peak.center) * (1 if last else 2):
                 break
-        return correction, peak
+        return peak
 
-    def _measured(self, shortfall: Shortfall, points: np.ndarray) -> tuple[np.ndarray, float]:
-        found = []
-        for number, point in enumerate(points, 1):
-            self.update(status=f"the determinant, {number} of {len(points)}")
-            found.append(self.journal.step(partial(shortfall, point)))
-        return np.array([each["value"] for each in found]), float(found[0]["error"])
+    def correction(self, posterior: MarginalPosterior, peak: Peak) -> Correction:
+        """The determinants across a posterior, measured at typical draws until they are predicted."""
+        size, rng = len(peak.center), np.random.default_rng(self.settings.seed)
+        self.update(status="the determinant")
+        measured = [self._measured(posterior, peak, fine=True)]
+        while True:
+            self.update(status=f"the determinant, at point {len(measured) + 1}")
+            white = rng.standard_normal(size)
+            point = peak.center + white * np.sqrt(size) / np.linalg.norm(white) @ peak.axes
+            measured.append(self._measured(posterior, peak._replace(center=point)))
+            correction = Correction.through(posterior, peak, measured)
+            settled = len(measured) >= _FEWEST_POINTS and correction.scatter < _WANTED_SCATTER
+            if settled or len(measured) >= _MOST_POINTS:
+                return correction
+
+    def _measured(self, posterior: MarginalPosterior, at: Peak, fine: bool = False) -> Measured:
+        rng = np.random.default_rng([self.settings.seed, self.journal.count])
+        return self.journal.step(partial(measure, posterior, at, rng, fine))
+
+    def _peak(self, search: Callable[[], Peak]) -> Peak:
+        found = self.journal.step(lambda: search()._asdict())
+        return Peak(found["center"], found["axes"], float(found["height"]))

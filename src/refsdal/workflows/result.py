@@ -84,6 +84,7 @@ class RadioProducts:
     chi2: float  # over all of them
     source_grid: PixelGrid
     source: np.ndarray  # Jy per pixel of `grid`, and NaN where no ray falls
+    source_error: np.ndarray  # for the best lens
 
     @property
     def reduced_chi2(self) -> float:
