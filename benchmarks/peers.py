@@ -19,6 +19,10 @@ NUDGES = np.linspace(0, 1e-4, 8).tolist()  # of the slope
 
 Parameters = tuple[list[dict], ...]
 
+# Herculens 0.3 calls `clip` by the keywords of an older JAX than refsdal's. Nothing else stops it running.
+_clip = jax.numpy.clip
+jax.numpy.clip = lambda x, a_min=None, a_max=None, **now: _clip(x, **{"min": a_min, "max": a_max} | now)
+
 
 def peer_fit(package: str, kind: str, mock: Mock, usable: np.ndarray) -> Any:
     """Either peer's `ImageModel` or `ImageLinearFit`. It is spared the light outside the fitted circle."""
@@ -48,19 +52,11 @@ def peer_fit(package: str, kind: str, mock: Mock, usable: np.ndarray) -> Any:
     )
 
 
-class Sphere(hl.SIS):
-    """Herculens's own isothermal profiles need a JAX older than refsdal's. This one is no slower."""
-
-    def derivatives(self, x: Any, y: Any, theta_E: Any, center_x: Any, center_y: Any) -> tuple[Any, Any]:
-        factor = theta_E * jax.lax.rsqrt((x - center_x) ** 2 + (y - center_y) ** 2)
-        return factor * (x - center_x), factor * (y - center_y)
-
-
 def herculens_likelihood(
     pixels: np.ndarray, weights: np.ndarray, psf: np.ndarray, scale: float, size: int | None = None
 ) -> Callable[..., Any]:
     """Of `peer_parameters`, or of the lens and a source of this `size`. `weights` is 1 / sigma."""
-    corner, mass = -scale * (len(pixels) // 2), hl.MassModel([hl.EPL(), Sphere(), hl.Shear()])
+    corner, mass = -scale * (len(pixels) // 2), hl.MassModel([hl.EPL(), hl.SIS(), hl.Shear()])
     grid, sersic = (
         hl.PixelGrid(*pixels.shape, scale * np.eye(2), corner, corner),
         hl.Sersic(radius_major_axis=False),
@@ -73,6 +69,7 @@ def herculens_likelihood(
     if size:
         light = [hl.LightModel([hl.PixelatedLight()], {"num_pixels": size, "grid_shape": (2.5, 2.5)})]
     image = hl.LensImage(grid, hl.PSF("PIXEL", kernel_point_source=psf), None, mass, *light)
+    pixels, weights = jax.numpy.array(pixels), jax.numpy.array(weights)  # in the precision that is set
 
     def likelihood(*parameters: list[dict]) -> Any:
         points = [
