@@ -16,7 +16,7 @@ _MAX_POINTS, _MAX_CIRCLES = 20_000, 400
 
 def maps(analysis: CountAnalysis, fields: list[Field]) -> Figure:
     found = analysis.comparisons[0]
-    figure, each = panels(fields[:MAX_PANELS], 4, "west (arcsec)", "north (arcsec)")
+    figure, each = panels(fields[:MAX_PANELS], 4, "east (arcsec)", "north (arcsec)")
     figure.set_figheight(figure.get_figheight() * (1.2 if len(fields) > 1 else 1.6))
     for axes, field in each:
         center, corners = field.footprint.center, field.footprint.corners
@@ -43,6 +43,7 @@ def maps(analysis: CountAnalysis, fields: list[Field]) -> Figure:
                     )
         axes.set_title(field.sources.path.name[:34], fontsize=9)
         axes.set_aspect(1)
+        axes.xaxis.set_major_formatter(lambda west, _: f"{-west:zg}".replace("-", "\N{MINUS SIGN}"))
     return figure
 
 

@@ -84,7 +84,7 @@ def against_poisson(analysis: CountAnalysis) -> Figure:
 
 def posterior(analysis: CountAnalysis) -> Figure:
     found = analysis.comparisons[0]
-    figure, each = panels(["σ₀", "probability density"], 2, "μ₀", "")
+    figure, each = panels(["σ₀ (galaxies)", "probability density"], 2, "μ₀ (galaxies)", "")
     (joint, _), (marginal, _) = pairs = list(each)
     for name, fit in found.total.items():
         ranked = np.sort(fit.posterior, axis=None)
@@ -106,7 +106,7 @@ def posterior(analysis: CountAnalysis) -> Figure:
 
 
 def by_radius(analysis: CountAnalysis) -> Figure:
-    figure, each = panels(list(enumerate(analysis.selection.centers)), 3, "radius (arcsec)", "μ₀")
+    figure, each = panels(list(enumerate(analysis.selection.centers)), 3, "radius (arcsec)", "μ₀ (galaxies)")
     for axes, (n, m) in each:
         for k, (name, style) in enumerate(_styles(analysis.comparisons[0]).items()):
             radii = np.array(analysis.apertures.radii) * (1 + 0.015 * k)
@@ -117,7 +117,7 @@ def by_radius(analysis: CountAnalysis) -> Figure:
 
 def offsets(analysis: CountAnalysis) -> Figure:
     m = analysis.selection.centers
-    figure, each = panels(analysis.comparisons, 2, "magnitude", "μ₀ less the reference's")
+    figure, each = panels(analysis.comparisons, 2, "magnitude", "μ₀ less the reference's (galaxies)")
     for axes, found in each:
         zero = [Interval(*[fit.mu0.median] * 3) for fit in found.by_bin[found.reference]]
         for k, (name, style) in enumerate(_styles(found).items()):

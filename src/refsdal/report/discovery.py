@@ -12,10 +12,10 @@ from matplotlib.patches import Circle
 from refsdal.imaging.image import Image
 from refsdal.radio.reduction import Reduction
 from refsdal.report.page import plain_text
+from refsdal.report.sky import WORD_BOX
 from refsdal.workflows.discovery import Discovery
 
 _LENS, _QUASAR, _SATELLITE, _UNRELATED = "#ff9f1c", "#2ee6ff", "#7dff6b", "#ff5c8a"
-_BOX = {"facecolor": "black", "alpha": 0.5, "linewidth": 0, "pad": 1}
 _COLUMNS = 3
 
 
@@ -70,7 +70,7 @@ def _draw_image(
         marker, color, kind = ("o", _QUASAR, "quasar image") if is_quasar else ("s", _SATELLITE, "satellite")
         first = number in (0, len(found.quasar_images))
         axes.plot(-west, north, marker, color=color, mfc="none", markersize=14, label=kind * first)
-        axes.annotate(name, (-west, north), (9, 7), textcoords="offset points", color=color, bbox=_BOX)
+        axes.annotate(name, (-west, north), (9, 7), textcoords="offset points", color=color, bbox=WORD_BOX)
     axes.set(title=title, xlim=(reach, -reach), ylim=(-reach, reach))
 
 

@@ -62,7 +62,7 @@ def psf_fwhm(psf: PsfProducts) -> float:
     return half_maximum_width(psf.values, *peak_of(psf.values))
 
 
-def _core(image: ImageProducts, samples: np.ndarray) -> tuple[np.ndarray, PixelGrid]:
+def psf_core(image: ImageProducts, samples: np.ndarray) -> tuple[np.ndarray, PixelGrid]:
     """The middle of a map that is sampled like the PSF, over the PSF's peak, and its grid."""
     psf, middle = image.psf, len(samples) // 2
     half = min(middle, round(8 * psf_fwhm(psf)))
@@ -72,7 +72,7 @@ def _core(image: ImageProducts, samples: np.ndarray) -> tuple[np.ndarray, PixelG
 
 def psf_maps(image: ImageProducts) -> Pictures:
     psf = image.psf
-    values, grid = _core(image, psf.values)
+    values, grid = psf_core(image, psf.values)
     caption = f"The PSF, as a pixel sees it. Its FWHM is {psf_fwhm(psf) * grid.scale:.3f}\N{DOUBLE PRIME}."
     yield caption, SkyMap(values, grid, "share of the peak", stretched(values, 2e-4)).figure
     yield (
@@ -80,9 +80,9 @@ def psf_maps(image: ImageProducts) -> Pictures:
         _profile(psf, grid.scale),
     )
     if psf.error.any():
-        yield "Its 1-sigma error.", SkyMap(*_core(image, 100 * psf.error), "% of the peak").figure
+        yield "Its 1-sigma error.", SkyMap(*psf_core(image, 100 * psf.error), "% of the peak").figure
     if psf.steps:
-        change, _ = _core(image, 100 * (psf.values - psf.steps[0].psf))
+        change, _ = psf_core(image, 100 * (psf.values - psf.steps[0].psf))
         yield (
             "The sum of its corrections.",
             SkyMap(change, grid, "% of the peak", symmetric(largest(change), largest(change) / 30)).figure,
@@ -131,7 +131,7 @@ def psf_steps(image: ImageProducts) -> Figure:
     """As Figure 7 of Chen et al. 2016: a column for each of a few passes, the first and last among them."""
     steps = image.psf.steps
     chosen = np.unique(np.linspace(0, len(steps) - 1, MAX_STEPS).round().astype(int))
-    changes = [_core(image, 100 * (steps[n].psf - steps[0].psf)) for n in chosen]
+    changes = [psf_core(image, 100 * (steps[n].psf - steps[0].psf)) for n in chosen]
     limit = max(largest(change) for change, _ in changes)
     norm = symmetric(limit, limit / 30)
     figure = Figure((1.85 * len(chosen) + 0.9, 4.1), layout="constrained")

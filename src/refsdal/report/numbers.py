@@ -20,6 +20,8 @@ HEADLINE = (
     r"lens\.mass(\.\d+)?\.angle",
     r"lens\.shear\.gamma",
     r"lens\.shear\.angle",
+    r"lambda_int",
+    r"line_of_sight\.kappa_ext",
 )
 
 

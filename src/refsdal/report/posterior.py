@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from refsdal.workflows.result import Result
 
@@ -39,6 +40,12 @@ def aligned(name: str, draws: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return draws - 180 * turns
 
 
+def _inner_ticks(low: float, high: float) -> np.ndarray:
+    """Clear of the ends, where a label would meet the next panel's."""
+    ticks, margin = np.asarray(MaxNLocator(4).tick_values(low, high)), 0.1 * (high - low)
+    return ticks[(ticks > low + margin) & (ticks < high - margin)]
+
+
 def corner_plot(results: Mapping[str, Result], names: Sequence[str]) -> Figure:
     """The 68% and 95% regions of each result, with a legend if there are several."""
     first, count, side = next(iter(results.values())), len(names), 1.15 * len(names) + 1.6
@@ -63,26 +70,30 @@ def corner_plot(results: Mapping[str, Result], names: Sequence[str]) -> Figure:
             plot_density=False,
             fill_contours=True,
             no_fill_contours=True,
-            max_n_ticks=3,
             quiet=True,
             contour_kwargs={"linewidths": 0.8},
             contourf_kwargs={"colors": [to_rgba(f"C{n}", alpha) for alpha in (0, 0.12, 0.35)]},
             hist_kwargs={"density": True, "color": f"C{n}"},
         )
     span = np.column_stack([np.min(ends, axis=(0, 2)), np.max(ends, axis=(0, 2))])
+    span += 0.02 * np.outer(np.ptp(span, axis=1), [-1, 1])  # A narrow posterior stays clear of the frame.
     labels = [axis_label(name, first.units.get(name, "")) for name in names]
     for index, axes in enumerate(figure.axes):
         row, column = divmod(index, count)
-        axes.set_xlim(*span[column])
+        if column > row:
+            continue
+        axes.set(xlim=span[column], xticks=_inner_ticks(*span[column]))
         axes.tick_params(labelsize=8)
         if row > column:
-            axes.set_ylim(*span[row])
-        elif row == column:
+            axes.set(ylim=span[row], yticks=_inner_ticks(*span[row]))
+        else:
             axes.set_ylim(0, 1.1 * axes.dataLim.ymax)
         if row == count - 1:
             axes.set_xlabel(labels[column], fontsize=9)
+            axes.ticklabel_format(axis="x", useOffset=False)
         if column == 0 < row:
             axes.set_ylabel(labels[row], fontsize=9)
+            axes.ticklabel_format(axis="y", useOffset=False)
     figure.subplots_adjust(1.1 / side, 1.1 / side, 0.99, 0.99, 0.06, 0.06)
     figure.align_labels()
     if len(results) > 1:

@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 
 from refsdal.imaging.grid import PixelGrid
 
+WORD_BOX = {"facecolor": "black", "alpha": 0.6, "linewidth": 0, "pad": 1}
 _OUTLINE = [patheffects.withStroke(linewidth=2.2, foreground="black")]
 _MARKS: dict[str, Any] = {"color": "white", "path_effects": _OUTLINE}
-_WORDS: dict[str, Any] = _MARKS | {"fontsize": 9, "ha": "center", "va": "center"}
+_WORDS: dict[str, Any] = {"color": "white", "fontsize": 9, "ha": "center", "va": "center", "bbox": WORD_BOX}
 
 
 def largest(values: np.ndarray) -> float:
@@ -91,7 +92,7 @@ def _compass(axes: Axes, grid: PixelGrid) -> None:
     tips = np.vstack([0.13 * steps, [0, 0]])
     root = np.array([0.96 - tips[:, 0].max(), 0.04 - tips[:, 1].min()])
     for label, step in zip("NE", steps, strict=True):
-        axes.plot(*np.transpose([root, root + 0.09 * step]), transform=axes.transAxes, lw=1, **_MARKS)
+        axes.plot(*np.transpose([root, root + 0.08 * step]), transform=axes.transAxes, lw=1, **_MARKS)
         axes.text(*root + 0.13 * step, s=label, transform=axes.transAxes, **_WORDS)  # type: ignore[misc]
 
 
@@ -101,7 +102,7 @@ def _scale_bar(axes: Axes, width: float) -> None:
     length = max(step * power for step in (1, 2, 5) if step * power <= width / 3 * 1.001)
     label = f"{length:g}\N{DOUBLE PRIME}" if length >= 0.1 else f"{1000 * length:g} mas"
     axes.plot([0.05, 0.05 + length / width], [0.04, 0.04], transform=axes.transAxes, lw=1.2, **_MARKS)
-    axes.text(0.05 + length / width / 2, 0.085, label, transform=axes.transAxes, **_WORDS)
+    axes.text(0.05 + length / width / 2, 0.095, label, transform=axes.transAxes, **_WORDS)
 
 
 def lens_diagram(
