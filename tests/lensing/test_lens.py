@@ -104,3 +104,10 @@ def test_the_flexion_shift_fades_behind_the_lens():
     lens, neighbour, source = ASTROPY.comoving_distance([0.5, 0.9, 2.0]).value
     lever = (neighbour - lens) / neighbour * source / (source - lens)
     np.testing.assert_allclose(shift, np.array([1, 1, (1 - lever) ** 2, 0, 0]) * 0.6**2 / 64, atol=1e-12)
+
+
+def test_rays_traced_in_blocks_land_where_they_do_alone():
+    lens = Lens.multi_plane(PLANES, COSMOLOGY, 2.0, z_lens=0.5)
+    x, y, trace = np.linspace(-2, 2, 750), np.linspace(-3, 3, 701)[:, None], jax.jit(Lens.trace)
+    many = np.array(trace(lens, x, y))
+    np.testing.assert_allclose(many[:, ::100], trace(lens, x, y[::100]), rtol=1e-10, atol=1e-12)

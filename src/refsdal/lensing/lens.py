@@ -18,6 +18,7 @@ from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.profiles import MassProfile
 
 _RING = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+_MANY_RAYS, _BLOCK = 2**19, 4096  # So many are traced in blocks, whose working arrays fit a CPU's cache.
 
 
 def _rays(x: ArrayLike, y: ArrayLike) -> list[Array]:
@@ -114,7 +115,13 @@ class Lens(eqx.Module):
 
     def trace(self, x: ArrayLike, y: ArrayLike) -> tuple[Array, Array]:
         """Where the rays seen at (x, y) meet the source plane."""
-        return self.path(x, y)[-1]
+        x, y = _rays(x, y)
+        if x.size < _MANY_RAYS or jax.default_backend() != "cpu":
+            return self.path(x, y)[-1]
+        blocks = [jnp.pad(one.ravel(), (0, -x.size % _BLOCK)).reshape(-1, _BLOCK) for one in (x, y)]
+        traced = jax.lax.map(lambda block: self.path(*block)[-1], blocks)
+        beta_x, beta_y = (one.ravel()[: x.size].reshape(x.shape) for one in traced)
+        return beta_x, beta_y
 
     def jacobian(self, x: ArrayLike, y: ArrayLike) -> Array:
         """d beta_i / d theta_j, of shape (..., 2, 2)."""
