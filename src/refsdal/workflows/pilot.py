@@ -194,10 +194,11 @@ class Descent:
         record["information"] = np.zeros(len(target.x))
         record["information"][target.free] = np.diag(self.linear.gram) / target.precision.diagonal()
         record |= {f"strengths.{name}": prior.strengths for name, prior in target.fields.items()}
-        return record | {f"spread.{name}": spread for name, spread in self._spreads(target).items()}
+        return record | {f"spread.{name}": spread for name, spread in self._spreads().items()}
 
-    def _spreads(self, target: Target) -> dict[str, np.ndarray]:
-        """The posterior variance of each model pixel, from linearised draws."""
+    def _spreads(self) -> dict[str, np.ndarray]:
+        """The posterior variance of each model pixel, from draws linearised where the Hessian was."""
+        target = self.start.target
         white = np.random.default_rng(0).normal(size=(len(target.free), _SPREAD_DRAWS))
         small = 1e-4
         moves = np.r_[np.zeros((1, len(white))), small * self.linear.colour(white).T]
