@@ -1,18 +1,12 @@
 """A fit, from Python or from a configuration, and the run folder that it fills."""
 
 import dataclasses
-import hashlib
-import inspect
-import json
 import os
 import shutil
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
-
-import equinox as eqx
-import numpy as np
 
 from refsdal.errors import InputError
 from refsdal.files.atomic import write_text
@@ -24,11 +18,12 @@ from refsdal.runs.config import FitConfig, check_model, read_config
 from refsdal.runs.config_settings import settings_table
 from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import tree_name
+from refsdal.runs.described_data import describe_data
 from refsdal.runs.folder import REPORT, SUMMARY, output_folder
 from refsdal.runs.gate import SEALED, blind_of, release
 from refsdal.runs.measurements import write_dispersions
 from refsdal.runs.products import write_products
-from refsdal.runs.store import STORE, encoded, load, save
+from refsdal.runs.store import STORE, load, save
 from refsdal.runs.summary import fit_summary, json_text, origin_text
 from refsdal.workflows.result import Result
 from refsdal.workflows.settings import FitSettings
@@ -82,33 +77,6 @@ def _checked_settings(model: Model, data: Mapping[str, Any], keywords: dict[str,
     settings = dataclasses.replace(FitSettings(**keywords), variants=variants)
     check_model(model, settings, list(data))
     return settings
-
-
-def describe_data(data: Mapping[str, Any]) -> tuple[list[Any], list[Path]]:
-    """What tells these data from others: a description of what is in memory, and the files that are not."""
-    descriptions: list[Any] = []
-    files: list[Path] = []
-    for name, held in data.items():
-        if isinstance(held, Visibilities):
-            descriptions.append([name, held.options.model_dump(mode="json", exclude={"mask"})])
-            files += [*held.paths, *filter(None, [held.options.mask])]
-            continue
-        arrays: dict[str, np.ndarray] = {}
-        tree = json.dumps(encoded(held, arrays), default=_described_function)
-        digests = [(part.shape, hashlib.sha256(part.tobytes()).hexdigest()) for part in arrays.values()]
-        descriptions.append([name, tree, digests])
-    return descriptions, files
-
-
-def _described_function(function: Any) -> Any:
-    """A `Constraint`'s own code, and the numbers outside it that it names."""
-    if not inspect.isfunction(function):
-        return repr(function)
-    code, outside = function.__code__, inspect.getclosurevars(function)
-    named = sorted({**outside.globals, **outside.nonlocals}.items())
-    constants = [repr(value) for value in code.co_consts if not inspect.iscode(value)]
-    numbers = [np.asarray(value).tolist() for _, value in named if eqx.is_array_like(value)]
-    return [code.co_code.hex(), code.co_names, constants, numbers]
 
 
 def _released_fit(config: FitConfig, data: Mapping[str, Any], folder: Path | None) -> Result:

@@ -14,7 +14,7 @@ from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.config_model import written_node
 from refsdal.runs.config_text import toml_text
 from refsdal.runs.config_values import check_label, naming
-from refsdal.runs.fit import describe_data
+from refsdal.runs.described_data import describe_data
 from refsdal.runs.folder import REPORT, STAMP, SUMMARY, output_folder
 from refsdal.runs.gate import blind_of, seal, true_result
 from refsdal.runs.h0_config import RunLens, read_sample
