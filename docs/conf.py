@@ -10,7 +10,7 @@ project, release = "refsdal", version_of("refsdal")
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 html_theme, html_title, html_show_copyright = "furo", f"refsdal {release}", False
 myst_heading_anchors = 3
-default_role = "code"
+default_role, smartquotes = "code", False
 autodoc_typehints, autodoc_preserve_defaults, autodoc_member_order = "none", True, "bysource"
 autodoc_inherit_docstrings = False
 
@@ -24,9 +24,9 @@ def write_commands(app):
 def as_plain_text(app, what, name, member, options, lines):
     """Docstrings hold equations and lists of keys, and no markup but `code`."""
     text = re.sub(
-        r"(`.*?`)|([|*_])", lambda found: found[1] or "\\" + found[2], "\n".join(map(str.strip, lines))
+        r"(`.*?`)|([|*]|_\b)", lambda found: found[1] or "\\" + found[2], "\n".join(map(str.strip, lines))
     )
-    lines[:] = re.sub(r"(?m)^(\w+): ", r"\n`\1`: ", text).splitlines()
+    lines[:] = re.sub(r"(?m)^(\w+(?:, \w+)?): ", r"\n`\1`: ", text).splitlines()
 
 
 def setup(app):
