@@ -19,7 +19,8 @@ class Journal:
 
     def __init__(self, folder: Path | None = None, blind: bool = False) -> None:
         self.folder, self.count = folder, 0
-        self._suffix, self._coded = (".bin", scrambled) if blind else (".npz", bytes)
+        self._suffix = ".bin" if blind else ".npz"
+        self._coded: Callable[[bytes], bytes] = scrambled if blind else bytes
 
     def step(self, work: Callable[[], Mapping[str, Any]]) -> dict[str, np.ndarray]:
         self.count += 1
