@@ -1,115 +1,98 @@
-"""Checks of the fit to visibilities, on mocks of a lensed jet.
+"""The evidence of visibilities, as the sampler evaluates it, beside PyAutoLens. It needs autolens and numba.
 
-Usage: python benchmarks/radio.py CHECK... [--mhz F] [--noise JY] [--size S] [--padding P] [--count N]
-The defaults give about 320 vertices. They grow with the frequency and with the knots' size.
-
-routes       one fit by dense factors and one by conjugate gradients with the corrected determinant
-nested       the fast evidence beside nested sampling (pip install nautilus-sampler)
-determinant  ln E over N seeds of the determinant, against the dense value, and the time of one evaluation
-             (the estimate is exact, and so tests nothing, up to 3,000 vertices)
+Both codes get the same samples, mask and lens. Neither's set-up is counted; refsdal's is given in words.
 """
 
-import argparse
-import tempfile
-import time
-from dataclasses import replace
-from pathlib import Path
-
+import autolens as al
 import numpy as np
-from scipy.special import ndtri
+import radio_scenes as scenes
+from timing import row, timed
 
-import refsdal as rd
-from refsdal.inference.importance import propose
-from refsdal.model import visibility_source
-from refsdal.model.visibility_correction import Shortfall
-from refsdal.workflows import radio_mocks
-from refsdal.workflows.journal import Journal
-from refsdal.workflows.radio_fit import Ladder
-from refsdal.workflows.radio_sampling import sample
-from refsdal.workflows.radio_steps import Steps
-from refsdal.workflows.settings import FitSettings
+from refsdal.inference.iterative import BATCH
+from refsdal.model.posterior import Posterior
 
-STEPS = Steps(Journal(), FitSettings(), lambda **_: None)
-SMALL_MODEL = rd.Model(
-    lens=rd.Galaxy(
-        position=rd.Position(-radio_mocks.CENTER[0], radio_mocks.CENTER[1]),
-        mass=rd.PowerLaw(center=rd.Position(), theta_e=rd.Uniform(0.3, 0.5), slope=radio_mocks.MASS["slope"]),
-        shear=rd.Shear(**radio_mocks.SHEAR),
+TARGETS = {1500: 2, 5000: 4, 45_000: 20}
+MATRIX_FREE_SIDE = 212
+
+
+def peer_data(data, reduction):
+    """Its rows run from north to south, its grid is centred between pixels, and its v has the other sign."""
+    parts = []
+    for block in data.blocks():
+        weight = block.weight.sum(axis=1)
+        values = (block.weight * block.data).sum(axis=1)
+        parts.append([a[weight > 0] for a in (block.wavelengths(0), -block.wavelengths(1), values, weight)])
+    u, v, values, weight = map(np.concatenate, zip(*parts, strict=True))
+    grid, scale = reduction.grid, reduction.grid.pixel_scale
+    mask = al.Mask2D(~reduction.mask[::-1], scale, origin=(grid.y0 - scale / 2, grid.x0 - scale / 2))
+    noise = al.VisibilitiesNoiseMap((1 + 1j) / np.sqrt(weight.astype(float)))
+    visibilities = al.Visibilities((values / weight).astype(complex))
+    return al.Interferometer(visibilities, noise, np.column_stack([u, v]), mask).apply_sparse_operator()
+
+
+def peer_fit(data, model, origin, strength, values):
+    """With a Delaunay vertex in each pixel, or else by the matrix-free route on a regular source."""
+    mass, shear = model.lens.mass, model.lens.shear
+    e1, e2, slope, (x, y) = float(mass.e1), float(mass.e2), float(mass.slope), map(float, mass.center.xy)
+    q = (1 - np.hypot(e1, e2)) / (1 + np.hypot(e1, e2))
+    radius = float(mass.theta_e) * ((1 + q) / 2) ** (1 / (slope - 1)) / np.sqrt(q)
+    lens = al.Galaxy(
+        0.3,
+        mass=al.mp.PowerLaw((y + origin.imag, x + origin.real), (e2, e1), radius, slope),
+        shear=al.mp.ExternalShear(float(shear.gamma1), float(shear.gamma2)),
     )
-)
+    free = len(values) > 10_000
+    if free:
+        prior = al.reg.MaternSparse(coefficient=1 / np.mean(values**2), scale=0.01)
+        light = al.Pixelization(al.mesh.RectangularUniform((MATRIX_FREE_SIDE,) * 2), prior)
+    else:
+        light = al.Pixelization(al.mesh.Delaunay(len(values)), al.reg.Constant(np.sqrt(strength / 2)))
+    source, vertices = al.Galaxy(0.7, pixelization=light), al.Grid2DIrregular(data.grids.lp.array)
+    return al.FitInterferometer(
+        data,
+        al.Tracer([lens, source]),
+        adapt_images=None if free else al.AdaptImages(galaxy_image_plane_mesh_grid_dict={source: vertices}),
+        settings=al.Settings(
+            use_positive_only_solver=False, interferometer_route="matrix_free" if free else None
+        ),
+        xp=np,
+    )
 
 
-def mock():
-    path = Path(scratch) / "jet.uvfits"
-    radio_mocks.simulate_jet(path, 1e6 * options.mhz, options.noise, size=options.size)
-    pixel = 2.58 / options.mhz  # just under half of the finest fringe
-    grid = {"pixel_scale": pixel, "size": 2 * round(1.03 / pixel)}
-    return rd.Visibilities.read(path, mask_padding=options.padding, **grid)
+def compared(vertices):
+    data, reduction = scenes.like_the_paper(vertices)
+    problem, posterior, peak = scenes.mode(reduction)
+    points = scenes.typical_points(peak, BATCH)
+
+    def prepare():
+        prepared = scenes.ready(posterior, peak)
+        prepared.log_evidence(peak.center[None])
+        return prepared
+
+    prepared, set_up = timed(prepare)
+    ours = timed(lambda: prepared.log_evidence(points))[1] / len(points)
+    values = prepared.sources["vlbi"].values(prepared.prior(peak.center, "vlbi"))
+    model = Posterior(problem.tracer.layout, {}).model_at(peak.center[: len(problem.start)])
+    settings = model, problem.tracer.origins["vlbi"], posterior.strength(peak.center, "vlbi"), values
+    theirs, times = peer_data(data, reduction), []
+    for _ in range(1 if vertices > 10_000 else 3):  # The smaller cases have compiled its kernels.
+        fit = peer_fit(theirs, *settings)
+        times.append(timed(lambda fit=fit: fit.figure_of_merit)[1])
+    images = reduction.image(values), np.asarray(fit.inversion.mapped_reconstructed_data.native)[::-1]
+    chi2 = [reduction.chi2(image) / (2 * reduction.totals.count) for image in images]
+    agreement = "reduced chi2 {:.3f} and {:.3f}".format(*chi2)
+    if prepared.iterative:
+        agreement += f"; refsdal's determinant takes {set_up:.0f} s once"
+    peer = "PyAutoLens" + ", matrix-free" * (vertices > 10_000)
+    return row(
+        f"visibility evidence, {vertices:,} source elements",
+        TARGETS[vertices],
+        ours,
+        peer,
+        min(times),
+        agreement,
+    )
 
 
-def mode():
-    ladder = Ladder({"vlbi": mock().reduce(scratch)}, STEPS.journal)
-    problem, posterior, peak = ladder.find_mode(SMALL_MODEL, STEPS)
-    print(f"{len(posterior.sources['vlbi'].places)} vertices", flush=True)
-    return problem, posterior, peak
-
-
-def by_route(posterior, kind):
-    return replace(posterior, sources={"vlbi": kind(posterior.sources["vlbi"].reduction)})
-
-
-def show(label, sampled):
-    theta_e = sampled.draws["theta_e_total"]
-    print("{}: ln E = {:.2f} +- {:.2f},".format(label, *sampled.log_evidence), end=" ")
-    print(f"theta_e = {theta_e.mean():.5f} +- {theta_e.std():.5f}", *sampled.problems, flush=True)
-
-
-def routes():
-    problem, posterior, peak = mode()
-    for kind in (visibility_source.DenseSource, visibility_source.IterativeSource):
-        posterior = by_route(posterior, kind)
-        show(kind.__name__, sample(STEPS, problem, posterior, STEPS.climb(posterior, peak)))
-
-
-def nested():
-    import nautilus
-
-    problem, posterior, peak = mode()
-    show("importance sampling", sample(STEPS, problem, posterior, peak))
-    sampler = nautilus.Sampler(ndtri, posterior.log_evidence, len(peak.center), 300, n_networks=0, seed=0)
-    sampler.run(n_eff=500, discard_exploration=True)
-    value, error = sampler.log_z + posterior.log_constant, sampler.n_eff**-0.5
-    print(f"nested sampling: ln E = {value:.2f} +- {error:.2f}, from {sampler.n_like} evaluations")
-
-
-def determinant():
-    _, posterior, peak = mode()
-    points = np.vstack([peak.center, propose(peak, 2, np.random.default_rng(0))])
-    fast = by_route(posterior, visibility_source.IterativeSource)
-    fast.anchor(peak.center)
-    began = time.process_time()
-    rough = [fast.log_evidence(point) for point in points[1:]]
-    print(f"one evaluation as used in sampling: {(time.process_time() - began) / 2:.3f} CPU s")
-    rough = np.r_[fast.log_evidence(points[0]), rough]
-    found = []
-    for seed in range(options.count):
-        shortfall = Shortfall(fast, peak.center, seed)
-        found.append(rough + [shortfall(point)["value"] for point in points])
-    print(f"scatter of ln E between seeds: {np.std(found, axis=0, ddof=1)[0]:.3f}")
-    if len(fast.sources["vlbi"].places) <= 15_000:
-        dense = by_route(posterior, visibility_source.DenseSource)
-        errors = np.array(found) - [dense.log_evidence(point) for point in points]
-        print(f"largest error of ln E: {np.abs(errors).max():.3f}")
-        print(f"largest error of its differences: {np.ptp(errors, axis=1).max():.3f}")
-
-
-if __name__ == "__main__":
-    checks = {check.__name__: check for check in (routes, nested, determinant)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("checks", nargs="+", choices=checks)
-    for flag, default in {"mhz": 60.0, "noise": 1.5e-3, "size": 2.5, "padding": 0.3, "count": 10}.items():
-        parser.add_argument(f"--{flag}", type=type(default), default=default)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        for check in options.checks:
-            checks[check]()
+def rows(sizes=tuple(TARGETS)):
+    return [compared(vertices) for vertices in sizes]

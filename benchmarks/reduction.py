@@ -15,6 +15,7 @@ from pathlib import Path
 
 import finufft
 import numpy as np
+from timing import row
 
 import refsdal as rd
 from refsdal.radio import transform
@@ -74,6 +75,15 @@ def run(samples: float = 2.5e8) -> dict[str, float]:
         result = pool.apply(reduce, (path,))
         bare = pool.apply(bare_seconds, (path,))
     return result | {"bare_nufft_seconds": bare, "ratio": bare / result["seconds"]}
+
+
+def rows() -> list[dict]:
+    found = run()
+    agreement = (
+        f"the true sky has a reduced chi2 of {found['reduced_chi2_of_truth']:.4f}; {found['peak_gb']:.1f} GB"
+    )
+    work = f"reducing {found['samples'] / 1e6:.0f} million visibilities from a file"
+    return [row(work, 0.5, found["seconds"], "finufft alone", found["bare_nufft_seconds"], agreement)]
 
 
 if __name__ == "__main__":

@@ -71,6 +71,7 @@ from .runs.h0_config import RunLens as RunLens
 from .runs.store import load as load
 from .runs.unblind import unblind as unblind
 from .workflows.density import Density as Density
+from .workflows.fixed_mass import fixed_mass as fixed_mass
 from .workflows.hubble.dispersions import PowerLawKinematics as PowerLawKinematics
 from .workflows.hubble.lenses import Population as Population
 from .workflows.hubble.lenses import SampleLens as SampleLens

@@ -102,7 +102,45 @@ def test_what_visibilities_cannot_fit_is_refused(data, change, message):
         fit_model(replace(MODEL, **change), data)
 
 
-def test_images_with_visibilities_are_refused(data):
+def test_a_fixed_mass_images_a_shifted_data_set_and_compare_ranks_it(run, data, tmp_path):
+    result, folder = run
+    fixed, origin = rd.fixed_mass(result, "vlbi"), result.model.lens.position
+    moved = replace(fixed.lens, position=rd.Position(origin.east - 0.03, origin.north))
+    second = rd.fit(replace(fixed, lens=moved), data, out=tmp_path / "fixed")
+    assert not any(name.startswith("lens.mass.center") for name in second.parameters)
+    offset = second.parameters["data.vlbi.offset.east"]
+    assert offset.median == pytest.approx(0.03, abs=3 * offset.sigma)
+    ranking = rd.compare([folder, tmp_path / "fixed"])
+    assert ranking.verdict(folder.as_posix()) == "disfavoured"  # It pays for its broad priors.
+    for difference in ranking.differences.values():
+        assert difference.einstein_radius.value == pytest.approx(0.4, rel=0.02)
+    assert len(ranking.places) == 4
+
+
+def test_a_joint_fit_with_a_quasar_sharpens_the_lens(run, data):
+    lens = rd.Lens.single_plane([rd.PowerLaw(**radio_mocks.MASS), rd.Shear(**radio_mocks.SHEAR)])
+    images = rd.find_images(lens, 0.01, 0.02)
+    places = {
+        label: rd.Position(rd.Normal(-float(x), 1e-3), rd.Normal(float(y), 1e-3))
+        for label, x, y in zip("ABCD", images.x, images.y, strict=False)
+    }
+    model = replace(MODEL, source=rd.Galaxy(quasar=rd.Quasar(places, astrometric_error=1e-3)))
+    joint = fit_model(model, data | {"delays": rd.Delays({"A-B": (-1.0, 1.0)})})
+    assert joint.problems == ()
+    for key in ("theta_e", "e1", "e2"):
+        found, alone = joint.parameters[f"lens.mass.{key}"], run[0].parameters[f"lens.mass.{key}"]
+        assert abs(found.median - radio_mocks.MASS[key]) < 3 * found.sigma < 3 * alone.sigma
+    assert joint.radio["vlbi"].residual_peak < 5
+
+
+@pytest.mark.parametrize(
+    ("mass", "settings", "message"),
+    [
+        (rd.SIE(q=rd.Ref("lens.light.q")), {}, "lens.mass.q: .*only a mass's centre can follow light"),
+        (rd.SIE(), {"variants": {"lens.mass.q": [0.7, 0.8]}}, "variants.lens.mass.q: .*only light may vary"),
+    ],
+)
+def test_what_a_joint_fit_cannot_share_is_refused(data, mass, settings, message):
     image = rd.Image.from_arrays(np.random.default_rng(0).normal(size=(40, 40)), pixel_scale=0.05, noise=1.0)
-    with pytest.raises(rd.InputError, match=r"hst: .*cannot yet be fitted with visibilities"):
-        fit_model(MODEL, data | {"hst": image})
+    with pytest.raises(rd.InputError, match=message):
+        fit_model(rd.Model(rd.Galaxy(mass=mass)), data | {"hst": image}, FitSettings(**settings))

@@ -7,6 +7,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import optimize, special
 
+from refsdal.inference.ascent import Peak
 from refsdal.inference.transport import Transport
 
 MAX_TAIL_INDEX = 0.7  # Pareto's k of the weights, above which their mean cannot be trusted
@@ -60,6 +61,12 @@ class WeightedDraws:
     def tail_index(self) -> float:
         weights = np.exp(self.log_weights - self.log_weights.max())
         return float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right"))
+
+    @property
+    def moments(self) -> Peak:
+        weights = special.softmax(self.log_weights)
+        mean = weights @ self.points
+        return Peak(mean, np.linalg.qr(np.sqrt(weights)[:, None] * (self.points - mean), "r"))
 
     def resampled(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The numbers of `count` equally weighted points. Repeats are adjacent, as in a chain that sticks."""

@@ -124,6 +124,10 @@ class Layout(eqx.Module):
         values = self.values(u)
         return jax.tree.unflatten(self.structure, [values[name] for name in self.leaf_names])
 
+    def to_normal(self, vector: Array) -> Array:
+        """u, from the free parameters' values in order. A tied one gives its offset."""
+        return jnp.concatenate([vector[:0], *self._per_group("to_normal", vector)])
+
     def locate(self, wanted: Mapping[str, float]) -> np.ndarray:
         """The u at which the named free parameters have these values, and the others their prior's median."""
         now = jax.device_get(jax.jit(Layout.values)(self, np.zeros(len(self.free_names))))
@@ -132,5 +136,5 @@ class Layout(eqx.Module):
             if name in wanted:
                 offsets[name] = wanted[name] - wanted.get(target, now[target])
         vector = np.array([offsets.get(name, 0.0) for name in self.free_names])
-        u = np.concatenate([[], *jax.jit(Layout._per_group, static_argnums=1)(self, "to_normal", vector)])
+        u = jax.jit(Layout.to_normal)(self, vector)
         return np.where([name in wanted for name in self.free_names], u, 0.0)

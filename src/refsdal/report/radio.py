@@ -30,6 +30,17 @@ def radio_maps(result: Result, radio: RadioProducts) -> Pictures:
     yield "The source before lensing, with the caustics.", light.figure
     error = SkyMap(1e6 * radio.source_error, radio.source_grid, unit).curves(result.caustics)
     yield "Its 1-sigma error, for the best lens.", error.figure
+    others = {
+        name: (each.source_grid, each.source) for name, each in result.radio.items() if each is not radio
+    }
+    for name, image in result.images.items():
+        if (seen := image.sources.get("source")) is not None:
+            others[name] = seen.grid, seen.brightness
+    for name, (grid, brightness) in others.items():
+        overlay, levels = SkyMap(brightness / largest(brightness), grid, "of its peak"), [0.1, 0.3, 0.7]
+        pixels = grid.to_pixel(*radio.source_grid.coordinates())
+        overlay.axes.contour(*pixels, source / largest(source), levels, colors="cyan", linewidths=0.7)
+        yield f"Its contours at 10, 30 and 70% of the peak, on the source of {name}.", overlay.figure
 
 
 def _coverage(coverage: np.ndarray) -> Figure:

@@ -91,13 +91,17 @@ def compare(results: Mapping[str, Result]) -> Comparison:
     return Comparison(ordered, True, log_bayes, *_differences(ordered))
 
 
+def _einstein_radius(model: Model) -> Array:
+    return model.tracer().einstein_radius(first_center(model.lens, "mass").xy, 1.0)
+
+
 @jax.jit
 def _measure(models: Model, x: Array, y: Array, points: Array) -> tuple[Array, ...]:
     """For each draw: the Einstein radius, the convergence there and on a map, and the magnifications."""
 
     def one(model: Model) -> tuple[Array, ...]:
         lens, (x0, y0) = model.tracer(), first_center(model.lens, "mass").xy
-        radius = lens.einstein_radius((x0, y0), 1.0)
+        radius = _einstein_radius(model)
         ring = lens.convergence(x0 + radius * _RING.real, y0 + radius * _RING.imag)
         return radius, jnp.mean(ring), lens.convergence(x, y), lens.magnification(*points.T)
 
@@ -118,7 +122,7 @@ def _probes(result: Result, models: Model) -> dict[str, tuple[float, float]]:
 
 def _origin(result: Result, reference: Result) -> np.ndarray:
     """The reference's origin in another fit's (x, y), from a pixel that both have fitted."""
-    if result.radio:  # Their positions count from one phase centre.
+    if result.radio and not result.images:  # Their positions count from one phase centre.
         return np.subtract(reference.model.lens.position.xy, result.model.lens.position.xy)
     firsts = [
         image.grid.to_sky(*np.argwhere(image.fitted)[0][::-1])
@@ -131,12 +135,11 @@ def _origin(result: Result, reference: Result) -> np.ndarray:
 def _differences(results: Mapping[str, Result]) -> tuple[dict[str, Difference], dict, PixelGrid | None]:
     models = {name: held for name, one in results.items() if (held := mass_draws(one, DRAWS)) is not None}
     first = next(iter(models), None)
-    if first is None or len(models) < 2 or "theta_e_total" not in results[first].parameters:
+    if first is None or len(models) < 2:
         return {}, {}, None
     reference = results[first]
-    grid = PixelGrid.from_scale(
-        (MAP_SIDE,) * 2, 3.6 * reference.parameters["theta_e_total"].median / MAP_SIDE
-    )
+    size = float(jax.jit(_einstein_radius)(jax.tree.map(np.median, models[first])))
+    grid = PixelGrid.from_scale((MAP_SIDE,) * 2, 3.6 * size / MAP_SIDE)
     probes, (x, y) = _probes(reference, models[first]), grid.coordinates()
     points, measured = np.reshape(list(probes.values()), (-1, 2)), {}
     for name, held in models.items():

@@ -22,6 +22,7 @@ from refsdal.workflows.mode import Search
 from refsdal.workflows.pilot import Descent, Pilot
 from refsdal.workflows.products import image_products
 from refsdal.workflows.radio_fit import fit_visibilities
+from refsdal.workflows.radio_joint import fit_jointly
 from refsdal.workflows.result import Result, Variant
 from refsdal.workflows.sampling import Chains
 from refsdal.workflows.settings import FitSettings
@@ -43,10 +44,18 @@ def fit_model(
     model: Model, data: Mapping[str, Any], settings: FitSettings | None = None, journal: Path | None = None
 ) -> Result:
     """Finished steps are kept in the folder `journal`, from which a second call resumes."""
-    settings, began = settings or FitSettings(), time.perf_counter()
+    settings = settings or FitSettings()
     steps = Journal(journal, settings.blind)
-    if any(isinstance(item, Visibilities) for item in data.values()):
+    radio = [isinstance(item, Visibilities) for item in data.values()]
+    if not any(radio):
+        return _fit_terms(model, data, settings, steps)
+    if all(radio):
         return fit_visibilities(model, data, settings, steps)
+    return fit_jointly(model, data, settings, steps, _fit_terms)
+
+
+def _fit_terms(model: Model, data: Mapping[str, Any], settings: FitSettings, steps: Journal) -> Result:
+    began = time.perf_counter()
     modes = find_modes(model, data, settings, steps)
     searching = time.perf_counter() - began
     result = sample_modes(modes, settings, steps)

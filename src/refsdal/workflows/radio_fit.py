@@ -62,6 +62,17 @@ class Ladder:
             peak = steps.climb(posterior, peak, last=level is self.levels[-1])
         return problem, posterior, peak
 
+    def doubts(self, model: Model, radio: Mapping[str, RadioProducts]) -> Iterator[str]:
+        if not self.first_lens(model)["gain"] > _LEAST_GAIN:
+            yield "No lens explains the emission better than none. Give lens.position, or a mask."
+        for name, each in radio.items():
+            limit = max(_LARGEST_RESIDUAL[0] * each.noise, _LARGEST_RESIDUAL[1] * each.dirty.max())
+            if not np.abs(each.residual).max() < limit:
+                yield (
+                    f"data.{name}: the residual image reaches {each.residual_peak:.0f} sigma. Look in it for"
+                    " emission outside the mask, a galaxy to add, or errors of calibration."
+                )
+
 
 def fit_visibilities(
     model: Model, data: Mapping[str, Any], settings: FitSettings, journal: Journal
@@ -79,8 +90,7 @@ def fit_visibilities(
     weights = variants.weights_of([each.log_evidence[0] for each in samples], settings.variant_weights)
     best = int(np.argmax(weights))
     result = _result(*modes[best][:2], samples, best, [labels for labels, _ in declared], weights)
-    gain = float(ladder.first_lens(declared[best][1])["gain"])
-    doubts = tuple(_doubts(result.radio, gain))
+    doubts = tuple(ladder.doubts(declared[best][1], result.radio))
     return replace(result, problems=result.problems + doubts, sampler=result.sampler | timing)
 
 
@@ -122,15 +132,3 @@ def _result(
         error_budget=variants.error_budget(runs, labels, weights, list(draws)),
         sampler=chosen.statistics,
     )
-
-
-def _doubts(radio: Mapping[str, RadioProducts], gain: float) -> Iterator[str]:
-    if not gain > _LEAST_GAIN:
-        yield "No lens was found that explains the emission better than none. Give lens.position, or a mask."
-    for name, each in radio.items():
-        limit = max(_LARGEST_RESIDUAL[0] * each.noise, _LARGEST_RESIDUAL[1] * each.dirty.max())
-        if not np.abs(each.residual).max() < limit:
-            yield (
-                f"data.{name}: the residual image reaches {each.residual_peak:.0f} sigma. Look in it for"
-                " emission outside the mask, a galaxy to add, or errors of calibration."
-            )

@@ -1,6 +1,6 @@
 """Mock visibilities of a lensed jet."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +29,15 @@ def simulate_jet(
     seed: int = 0,
     size: float = 1.0,
     extra: Sequence[MassProfile] = (),
+    mass: Mapping[str, Any] = MASS,
+    shear: Mapping[str, Any] = SHEAR,
 ) -> dict[str, float]:
     """Write a global VLBI track as UVFITS, and return the truth of the main lens by dotted name.
 
     `frequency` (Hz) sets the resolution, `noise` is in Jy per beam, `size` scales the knots' widths, and
     `extra` adds to the lens.
     """
-    lens = Lens.single_plane([PowerLaw(**MASS), Shear(**SHEAR), *extra])
+    lens = Lens.single_plane([PowerLaw(**mass), Shear(**shear), *extra])
     side = 2 * round(max(128, frequency / 2e6))
     grid = RadioGrid(side, 1.6 / side, *CENTER)
     x, y = grid.coordinates()
@@ -46,6 +48,6 @@ def simulate_jet(
     sky[side // 2, side // 2] = 0  # the lens's cusp, where a ray means nothing
     plan = Observation(frequency=frequency, bandwidth=frequency / 25, integration=600)
     simulate_visibilities(path, _FLUX * sky / sky.sum(), grid, plan, noise, seed)
-    return {f"lens.mass.{key}": value for key, value in MASS.items()} | {
-        f"lens.shear.{key}": value for key, value in SHEAR.items()
+    return {f"lens.mass.{key}": value for key, value in mass.items()} | {
+        f"lens.shear.{key}": value for key, value in shear.items()
     }

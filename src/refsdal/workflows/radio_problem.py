@@ -10,6 +10,7 @@ import numpy as np
 from refsdal.errors import InputError
 from refsdal.files.toml import unknown_key
 from refsdal.inference.layout import Layout
+from refsdal.inference.parameters import Ref
 from refsdal.inference.tree import replace_named
 from refsdal.lensing.geometry import Position
 from refsdal.light.pixels import Pixels
@@ -18,7 +19,6 @@ from refsdal.model.visibility_posterior import ModelTracer
 from refsdal.radio.block import ARCSEC, sky_axes
 from refsdal.radio.reduction import Reduction
 from refsdal.radio.taper import coarse_mask
-from refsdal.radio.visibilities import Visibilities
 from refsdal.workflows import completion
 from refsdal.workflows.framing import around, nominal
 from refsdal.workflows.guesses import Guess, starting_values
@@ -29,11 +29,6 @@ _OFFSET_SCATTER = 0.05  # Einstein radii, between the astrometry of two data set
 
 def check(model: Model, data: Mapping[str, Any]) -> None:
     """Refuse, before any long work, what cannot be fitted to visibilities."""
-    for name, item in data.items():
-        if not isinstance(item, Visibilities):
-            raise InputError(
-                f"{name}: other data cannot yet be fitted with visibilities; fit each kind apart"
-            )
     for name, band in model.data.items():
         if name not in data:
             raise InputError(f"data.{name}: no such data set; {unknown_key(name, data)}")
@@ -86,8 +81,10 @@ def complete(
     )
     places = completion.galaxy_places(model, {})
     model = completion.with_centres(model, places, theta_e)
-    bands = {name: Band(offset=around(0, 0, _OFFSET_SCATTER * theta_e)) for name in list(reductions)[1:]}
-    bands |= {name: band for name, band in model.data.items() if band.offset is not None}
+    declared = {name: band for name, band in model.data.items() if band.offset is not None}
+    (lead, *rest), scatter = reductions, _OFFSET_SCATTER * theta_e
+    offset = Ref(f"data.{lead}.offset", scatter) if lead in declared else around(0, 0, scatter)
+    bands = dict.fromkeys(rest, Band(offset=offset)) | declared
     model = replace_named(replace(model, data=bands), "source.light", light)
     wanted = starting_values(model, places, Guess(*mass, 0.0, 0.0, 0.0))  # type: ignore[call-arg]
     leader = f"lens.{next(iter(model.lens.parts('mass')), 'mass')}.center"

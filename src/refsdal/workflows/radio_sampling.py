@@ -30,6 +30,8 @@ class Sampled:
     draws: dict[str, np.ndarray]
     units: dict[str, str]
     best: np.ndarray
+    moments: Peak
+    posterior: MarginalPosterior  # with its determinants
     log_evidence: tuple[float, float]
     statistics: dict[str, float]
     problems: list[str]
@@ -83,6 +85,8 @@ def sample(steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, pe
         draws,
         units,
         weighted.points[weighted.heights.argmax()],
+        weighted.moments,
+        posterior,
         (value + posterior.log_constant, float(np.hypot(noise, error))),
         {"importance_draws": spent, "weights_ess": ess, "pareto_k": weighted.tail_index},
         faults + problems,

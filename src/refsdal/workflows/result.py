@@ -135,8 +135,8 @@ class Result:
 
     @property
     def reduced_chi2(self) -> float | None:
-        """The mean squared residual of all fitted pixels, or of all visibilities."""
-        if radio := self.radio.values():
+        """The mean squared residual of all fitted pixels, or else of all visibilities."""
+        if not self.images and (radio := self.radio.values()):
             return sum(each.chi2 for each in radio) / sum(2 * each.count for each in radio)
         squares = [image.residual[image.fitted] ** 2 for image in self.images.values()]
         return float(np.concatenate(squares).mean()) if squares else None
