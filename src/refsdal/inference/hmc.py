@@ -15,37 +15,41 @@ import numpy as np
 from jax import Array
 from scipy.linalg import lapack
 
+from refsdal.inference.bend import Bend
 from refsdal.inference.metric import Metric
 from refsdal.inference.precision import in_single_precision, single
 from refsdal.inference.target import Target
 from refsdal.inference.threads import in_parallel, without_blas_threads
 
-_ACCEPTANCE = 0.8
+_ACCEPTANCE = 0.78
 _SHORT_SHARE = 0.12
 _LONGEST_STEP = 0.6
 _MOST_STEPS = 60
 _PANELS = 6
-_DIVERGENCE = 1000.0
+_STUCK, _DIVERGENCE = 5.0, 1000.0
 
 
 @jax.jit
-def _colour(panels: list[Array], z: Array) -> Array:
-    parts = [jnp.einsum("cj,ij->ci", z[:, -panel.shape[1] :], panel, precision="highest") for panel in panels]
+@jax.default_matmul_precision("highest")
+def _colour(panels: list[Array], bend: Bend, white: Array) -> Array:
+    z = bend(white)
+    parts = [jnp.einsum("cj,ij->ci", z[:, -panel.shape[1] :], panel) for panel in panels]
     return jnp.concatenate(parts, axis=1)
 
 
 @jax.jit
-def _whiten(panels: list[Array], gradient: Array) -> Array:
+@jax.default_matmul_precision("highest")
+def _whiten(panels: list[Array], bend: Bend, white: Array, gradient: Array) -> Array:
     total = jnp.zeros_like(gradient)
     for panel in panels:
         start = gradient.shape[1] - panel.shape[1]
         part = gradient[:, start : start + len(panel)]
-        total = total.at[:, start:].add(jnp.dot(part, panel, precision="highest"))
-    return total
+        total = total.at[:, start:].add(part @ panel)
+    return jax.vjp(bend, white)[1](total)[0]
 
 
 class _Points(NamedTuple):
-    """One row for each chain, in the linear model's whitened coordinates."""
+    """One row for each chain, in the whitened and straightened coordinates."""
 
     white: np.ndarray
     values: np.ndarray
@@ -53,9 +57,10 @@ class _Points(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Each has the leading axes (chain, draw), but for the chains' last places `white`."""
+    """Each has the leading axes (chain, draw), but for the chains' last places `white` and the `mean`."""
 
     white: np.ndarray
+    mean: np.ndarray  # of white, over the chains
     x: np.ndarray
     counts: np.ndarray  # of gradients
     energy_errors: np.ndarray
@@ -73,24 +78,28 @@ def divergences(energy_errors: np.ndarray) -> int:
 
 def corrected_step(step: float, energy_errors: np.ndarray, gain: float) -> float:
     """A divergence counts as several rejections: it marks a region that this step cannot enter."""
-    success = acceptance(energy_errors) - 4 * divergences(energy_errors) / energy_errors.size
+    success = acceptance(energy_errors) - 2 * divergences(energy_errors) / energy_errors.size
     return min(_LONGEST_STEP, step * math.exp(gain * max(success - _ACCEPTANCE, -0.8)))
 
 
 class Sampler:
     """Around the target's x, whitened by the upper triangle `factor`. Its callers hold the chains' state."""
 
-    def __init__(self, target: Target, factor: np.ndarray) -> None:
-        self.target, self.centre = target, target.x[target.free]
+    def __init__(self, target: Target, factor: np.ndarray, bend: Bend) -> None:
+        self.target, self.centre, self._bend = target, target.x[target.free], single(bend)
         inverse = lapack.dtrtri(factor)[0]
         edges = np.unique(np.linspace(0, len(inverse), _PANELS + 1).astype(int))
         # Only the upper triangle is stored, since memory traffic sets the cost of these products.
         self._panels = single([np.ascontiguousarray(inverse[a:b, a:]) for a, b in pairwise(edges)])
 
     def _at(self, white: np.ndarray) -> _Points:
-        values = self.centre + in_single_precision(_colour, self._panels, white.astype(np.float32))
+        place = self._panels, self._bend, white.astype(np.float32)
+        values = self.centre + in_single_precision(_colour, *place)
         gradients = np.array(in_parallel(self.target.gradient, values), np.float32)
-        return _Points(white, values, in_single_precision(_whiten, self._panels, gradients))
+        return _Points(white, values, in_single_precision(_whiten, *place, gradients))
+
+    def gradients(self, white: np.ndarray) -> np.ndarray:
+        return self._at(white).gradient
 
     def _energies(self, points: _Points) -> np.ndarray:
         return np.array(in_parallel(self.target.energy, points.values))
@@ -129,7 +138,7 @@ class Sampler:
                 momentum = momentum + pull
             return points, momentum
 
-        points, records = self._at(white), []
+        points, records, mean = self._at(white), [], np.zeros(white.shape[1])
         energies = self._energies(points)
         for _ in range(draws):
             # An occasional short step lets a chain into the narrow parts of a curved posterior.
@@ -146,9 +155,10 @@ class Sampler:
             accepted = errors < random.exponential(size=len(white))
             points = _Points(*(np.where(accepted[:, None], *pair) for pair in zip(ends, points, strict=True)))
             energies = np.where(accepted, end_energies, energies)
+            mean += points.white.mean(0) / draws
             x, counts = list(map(self.target.filled, points.values)), np.full(len(white), count)
             records.append((x, counts, errors, points.white[:, first:], points.gradient @ columns))
-        return Run(points.white, *(np.stack(parts, axis=1) for parts in zip(*records, strict=True)))
+        return Run(points.white, mean, *(np.stack(parts, axis=1) for parts in zip(*records, strict=True)))
 
     def warm_up(
         self, white: np.ndarray, rounds: int, step: float, metric: Metric, random: np.random.Generator
@@ -162,5 +172,9 @@ class Sampler:
                 corrected_step(step, runs[-1].energy_errors, 1 / math.sqrt(1 + done / 2)),
             )
             steps.append(step)
-        joined = (np.concatenate(parts, axis=1) for parts in list(zip(*runs, strict=True))[1:])
-        return Run(white, *joined), float(np.exp(np.mean(np.log(steps[rounds // 2 :]))))
+        # A chain that began in a corner too narrow for the tuned step would stay there.
+        least = np.min([run.energy_errors[:, 0] for run in runs[rounds // 2 :]], 0)
+        white = np.where(least[:, None] > _STUCK, white[least.argmin()], white)
+        joined = (np.concatenate(parts, axis=1) for parts in list(zip(*runs, strict=True))[2:])
+        mean = np.mean([run.mean for run in runs[rounds // 2 :]], 0)
+        return Run(white, mean, *joined), float(np.exp(np.mean(np.log(steps[rounds // 2 :]))))

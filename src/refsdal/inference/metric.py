@@ -1,12 +1,9 @@
 """What the Gauss-Newton matrix misses about the last few, nonlinear, whitened coordinates."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-
-from refsdal.inference.linear import LinearModel
-from refsdal.inference.target import Target
-from refsdal.inference.threads import in_parallel
 
 _PROBE = 0.3  # sigma
 _LEAST_CURVATURE = 0.3
@@ -29,13 +26,14 @@ class Metric(NamedTuple):
     gradients: np.ndarray
 
     @classmethod
-    def from_hessian(cls, linear: LinearModel, target: Target, count: int) -> "Metric":
-        """From the true Hessian's last `count` columns, by differencing the gradient at the target's x."""
-        centre = target.x[target.free]
+    def from_hessian(
+        cls, gradients: Callable[[np.ndarray], np.ndarray], centre: np.ndarray, count: int
+    ) -> "Metric":
+        """From the true Hessian's last `count` columns, by differencing the `gradients` of rows of points."""
         first = len(centre) - count
-        steps = _PROBE * linear.colour(np.eye(len(centre), count, -first)).T
-        ahead, behind = (np.array(in_parallel(target.gradient, centre + sign * steps)) for sign in (1, -1))
-        coupling, own = np.split(linear.whiten(np.nan_to_num(ahead - behind).T) / (2 * _PROBE), [first])
+        steps = _PROBE * np.eye(count, len(centre), first)
+        change = np.nan_to_num(gradients(centre + steps) - gradients(centre - steps)).astype(float)
+        coupling, own = np.split(change.T / (2 * _PROBE), [first])
         values, vectors = np.linalg.eigh((own + own.T) / 2 - coupling.T @ coupling)
         curvature = vectors * np.maximum(np.abs(values), _LEAST_CURVATURE) @ vectors.T
         return cls(coupling, _PRIOR_DRAWS * np.linalg.inv(curvature), _PRIOR_DRAWS * curvature)

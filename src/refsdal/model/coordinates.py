@@ -3,6 +3,7 @@
 Delays pin h0 / (lambda_int (1 - kappa_ext)), and images pin the mass of stars and halo together. In the
 declared parameters each is a thin curved ridge. So the standard normal variable of h0, or of the halo's
 kappa_s, stands for the pinned combination instead, and one more term puts the declared prior in its place.
+The slope's ridge is straight in the slope itself, so its variable is linear in that.
 """
 
 import dataclasses
@@ -28,7 +29,6 @@ from refsdal.model.term import SCALARS, Blocks, Term
 SMOOTH_PRIORS = (Uniform, Normal, TruncatedNormal)
 
 _SPREAD = 0.3  # of the pinned combination, over its usual value, for a unit of the variable
-_ROUNDING = 0.01  # of the ends of a prior, in the parameter's usual value
 _ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 
 
@@ -37,26 +37,45 @@ class Coordinate(eqx.Module):
 
     name: str = eqx.field(static=True)
     prior: Any
-    usual: float
+    rounding: float  # the width of the bends at the prior's ends
 
     @abstractmethod
     def gain_and_offset(self, values: Mapping[str, Array]) -> tuple[Array | float, Array | float]:
         """From the other parameters."""
 
+    @property
+    def _bends(self) -> tuple[Any, Any, Array]:
+        lower, upper = (self.prior.lower, self.prior.upper) if isinstance(self.prior, Uniform) else (0.0, 1e6)
+        return lower, upper, jnp.minimum(self.rounding, (upper - lower) / 8)
+
+    def located(self, value: float, values: Mapping[str, Array]) -> Array:
+        """The u of this value. Values beyond the prior land just inside it."""
+        (gain, offset), (lower, upper, width) = self.gain_and_offset(values), self._bends
+        above, below = jnp.maximum(jnp.array([value - lower, upper - value]) / width, 1e-6)
+        straight = lower + width * (above + jnp.log(jnp.expm1(-above) / jnp.expm1(-below)))
+        return ((straight - offset) / gain - 1) / _SPREAD
+
     def at(self, u: Array, values: Mapping[str, Array]) -> tuple[Array, Array]:
         """The parameter, and the logarithm of its derivative with respect to u."""
-        gain, offset = self.gain_and_offset(values)
-        bounded = isinstance(self.prior, Uniform)
-        lower, upper = (self.prior.lower, self.prior.upper) if bounded else (0.0, 1e6)
-        width = jnp.minimum(_ROUNDING * self.usual, (upper - lower) / 8)
+        (gain, offset), (lower, upper, width) = self.gain_and_offset(values), self._bends
         straight = gain * (1 + _SPREAD * u) + offset
         above, below = jax.nn.softplus(jnp.stack([straight - upper, lower - straight]) / width)
         log_slope = jnp.log(-_SPREAD * gain * jnp.expm1((lower - upper) / width)) - above - below
         return lower + width * (jax.nn.softplus((straight - lower) / width) - above), log_slope
 
 
+class SlopeCoordinate(Coordinate):
+    """u measures the slope from the middle of its uniform prior."""
+
+    def gain_and_offset(self, values: Mapping[str, Array]) -> tuple[Array, Array]:
+        width = self.prior.upper - self.prior.lower
+        return width, self.prior.lower - width / 2
+
+
 class HubbleCoordinate(Coordinate):
     """u measures h0_model."""
+
+    usual: float
 
     def gain_and_offset(self, values: Mapping[str, Array]) -> tuple[Array | float, float]:
         return self.usual * sheet_factor(values), 0.0
@@ -97,9 +116,11 @@ class ModelLayout(Layout):
         return in_own_planes(Layout.bind(self, u))
 
     def locate(self, wanted: Mapping[str, float]) -> np.ndarray:
-        """A pinned combination starts at its usual value."""
-        pinned = {each.name for each in self.coordinates}
-        return Layout.locate(self, {name: value for name, value in wanted.items() if name not in pinned})
+        u = Layout.locate(self, wanted)
+        for each in self.coordinates:
+            if each.name in wanted:
+                u[self.names.index(each.name)] = _located(self, each, wanted[each.name], u)
+        return u
 
     def prior_correction(self, u: Array) -> Array:
         """Minus the logarithm of the declared priors' density in u, over that of standard normals."""
@@ -108,6 +129,11 @@ class ModelLayout(Layout):
             total -= _log_density(each.prior, values[each.name]) + log_slopes[each.name]
             total += _log_density(Normal(0.0, 1.0), u[self.names.index(each.name)])
         return total
+
+
+@jax.jit
+def _located(layout: Layout, coordinate: Coordinate, value: float, u: Array) -> Array:
+    return coordinate.located(value, layout.values(u))
 
 
 def _log_density(prior: Prior, value: Array) -> Array:

@@ -28,7 +28,7 @@ from refsdal.model.term import Term
 from refsdal.workflows.completion import Problem
 from refsdal.workflows.declared_terms import declared_terms, model_layout
 from refsdal.workflows.framing import Frame
-from refsdal.workflows.guesses import starting_values
+from refsdal.workflows.guesses import starting_point
 
 _LARGEST_DEFAULT_SIZE = 66
 
@@ -36,9 +36,7 @@ _LARGEST_DEFAULT_SIZE = 66
 def assemble(problem: Problem) -> Posterior:
     model = problem.model
     layout = model_layout(problem)
-    start = jax.jit(Layout.bind)(
-        layout, layout.locate(starting_values(model, problem.places, problem.guesses[0]))
-    )
+    start = jax.jit(Layout.bind)(layout, starting_point(layout, model, problem.places, problem.guesses[0]))
     terms: dict[str, Term] = {}
     for name, frame in problem.frames.items():
         terms[f"data.{name}"] = _image_term(name, frame, problem, start)

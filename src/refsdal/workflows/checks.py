@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+import jax
 import numpy as np
 
 from refsdal.imaging.correlation import REACH
 from refsdal.inference.diagnostics import MAX_R_HAT, MIN_ESS, Estimate
+from refsdal.inference.layout import Layout
 from refsdal.lensing.curves import CriticalCurve
-from refsdal.model.coordinates import ModelLayout
 from refsdal.model.term import SCALARS
 from refsdal.workflows.first_fit import residuals_of
 from refsdal.workflows.pilot import Pilot
@@ -104,14 +105,13 @@ def of_quasar(
 
 
 def of_priors(pilot: Pilot, draws: np.ndarray) -> Iterator[str]:
-    """`draws` holds rows of x. The variable of a `Coordinate` says nothing of its prior's edge."""
-    layout = pilot.posterior.layout
-    pinned = {each.name for each in layout.coordinates} if isinstance(layout, ModelLayout) else set()
-    normals = np.median(draws[:, pilot.posterior.spans[SCALARS]], axis=0)
+    """`draws` holds rows of x."""
+    layout, middle = pilot.posterior.layout, np.median(draws[:, pilot.posterior.spans[SCALARS]], axis=0)
+    # The variable of a `Coordinate` says nothing of its prior's edge, so the values are located anew.
+    normals = Layout.locate(layout, jax.jit(type(layout).values)(layout, middle.astype(float)))
     for name, u in zip(layout.free_names, normals, strict=True):
         if (
             abs(u) > _PRIOR_EDGE
-            and name not in pinned
             and name.startswith(("lens.mass", "cosmology", "ddt_model"))
             and ".center." not in name
         ):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from refsdal.inference.parameters import Ref
-from refsdal.inference.priors import Prior
+from refsdal.inference.priors import Prior, Uniform
 from refsdal.inference.tree import walk
 from refsdal.lensing.profiles import NFW
 from refsdal.model.coordinates import (
@@ -13,6 +13,7 @@ from refsdal.model.coordinates import (
     HaloCoordinate,
     HubbleCoordinate,
     ModelLayout,
+    SlopeCoordinate,
 )
 from refsdal.model.delays import Delays
 from refsdal.model.dispersions import Dispersions
@@ -20,8 +21,6 @@ from refsdal.model.kinematics_term import KinematicsTerm
 from refsdal.model.stars import Stars
 from refsdal.model.term import Term
 from refsdal.workflows.completion import Problem, only_parameters
-
-_USUAL_KAPPA_S = 0.2
 
 
 def model_layout(problem: Problem) -> ModelLayout:
@@ -35,8 +34,12 @@ def _coordinates(problem: Problem) -> Iterator[Coordinate]:
     h0 = model.cosmology.h0 if model.cosmology and problem.only(Delays) else None
     if isinstance(h0, SMOOTH_PRIORS) and any(isinstance(sheet, Prior) for sheet in model.sheets.values()):
         prior = h0.within(0.0, float("inf"))
-        yield HubbleCoordinate("cosmology.h0", prior, float(prior.from_normal(0.0)))
+        usual = float(prior.from_normal(0.0))
+        yield HubbleCoordinate("cosmology.h0", prior, 0.01 * usual, usual)
     masses = {f"lens.{key}": part for key, part in model.lens.parts("mass").items()}
+    for name, part in masses.items():
+        if type(slope := getattr(part, "slope", None)) is Uniform:
+            yield SlopeCoordinate(f"{name}.slope", slope, 0.04 * (slope.upper - slope.lower))
     stars = {
         f"{name}.mass_to_light": part.unit_mean_convergence(radius)
         for name, part in masses.items()
@@ -49,7 +52,7 @@ def _coordinates(problem: Problem) -> Iterator[Coordinate]:
         ((name, halo),) = halos.items()
         if isinstance(halo.kappa_s, SMOOTH_PRIORS):
             prior = halo.kappa_s.within(0.0, float("inf"))
-            yield HaloCoordinate(f"{name}.kappa_s", prior, _USUAL_KAPPA_S, radius, stars)
+            yield HaloCoordinate(f"{name}.kappa_s", prior, 0.002, radius, stars)
 
 
 def declared_terms(problem: Problem, layout: ModelLayout, images: Mapping[str, Term]) -> dict[str, Term]:

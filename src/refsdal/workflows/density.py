@@ -9,8 +9,8 @@ import numpy as np
 
 from refsdal.errors import InputError
 from refsdal.files.toml import unknown_key
-from refsdal.inference.layout import Layout
 from refsdal.inference.linear import LinearModel
+from refsdal.model.coordinates import ModelLayout
 from refsdal.model.declaration import Model
 from refsdal.model.term import SCALARS
 from refsdal.workflows.assembly import assemble
@@ -52,7 +52,7 @@ class Density:
     def parameters(self, vector: np.ndarray) -> dict[str, float]:
         """The free declared parameters that a vector stands for."""
         posterior = self.pilot.posterior
-        values = jax.jit(Layout.values)(
+        values = jax.jit(ModelLayout.values)(
             posterior.layout, self.pilot.target.filled(vector)[posterior.spans[SCALARS]]
         )
         return {name: float(values[name]) for name in posterior.layout.free_names}
@@ -66,6 +66,9 @@ class Density:
         values = self.parameters(self.mode)
         for name in parameters.keys() - values.keys():
             raise InputError(f"{name}: no such free parameter; {unknown_key(name, values)}")
-        pilot = self.pilot.with_values(SCALARS, self.pilot.posterior.layout.locate(values | dict(parameters)))
+        layout = self.pilot.posterior.layout
+        normals = layout.locate(values | dict(parameters))
+        pilot = self.pilot.with_values(SCALARS, normals)
         fields = {name: field for name, field in pilot.fields.items() if name != SCALARS}
-        return LinearModel.about(replace(pilot, fields=fields).target).log_evidence()
+        prior = jax.jit(ModelLayout.prior_correction)(layout, normals)  # It is in the misfit, but is no data.
+        return LinearModel.about(replace(pilot, fields=fields).target).log_evidence() + float(prior)

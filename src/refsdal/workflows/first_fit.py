@@ -15,7 +15,7 @@ from refsdal.model.posterior import Posterior
 from refsdal.model.quasar_term import SOURCE_OFFSET, QuasarTerm
 from refsdal.model.term import SCALARS, Blocks, Term
 from refsdal.workflows.completion import Problem
-from refsdal.workflows.guesses import Guess, starting_values
+from refsdal.workflows.guesses import Guess, starting_point
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.pilot import Descent, Pilot, along_rays
 
@@ -35,7 +35,7 @@ def starting_pilot(problem: Problem, posterior: Posterior) -> Pilot:
 
 
 def _located(pilot: Pilot, guess: Guess) -> np.ndarray:
-    return pilot.posterior.layout.locate(starting_values(pilot.problem.model, pilot.problem.places, guess))
+    return starting_point(pilot.posterior.layout, pilot.problem.model, pilot.problem.places, guess)
 
 
 def fit_light(pilot: Pilot, journal: Journal) -> Pilot:

@@ -1,6 +1,7 @@
 """Starting values from the data."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,15 @@ def _from_points(x: np.ndarray, y: np.ndarray, share: float) -> Guess:
     theta_e, shear = np.clip(theta_e, radius.min() / 2, radius.max()), np.array([gamma1, gamma2])
     ellipticity = np.clip(-1.5 * share * shear, -0.3, 0.3)
     return Guess(*np.r_[theta_e, ellipticity, (1 - share) * shear, source, 0.15 * theta_e])
+
+
+def starting_point(
+    layout: Any, model: Model, places: Mapping[str, tuple[float, float]], guess: Guess
+) -> np.ndarray:
+    """The variables of a `ModelLayout`. A measured coordinate starts at its usual value."""
+    measured = {each.name for each in layout.coordinates}
+    values = starting_values(model, places, guess)
+    return layout.locate({name: value for name, value in values.items() if name not in measured})
 
 
 def starting_values(

@@ -66,10 +66,20 @@ class Pilot:
     fields: dict[str, Field] = field(default_factory=dict)
     excess: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def sources(self) -> list[str]:
+        """The fields that hold pixelated sources."""
+        blocks = (term.block(name) for term in map(self.term, self.problem.frames) for name in term.grids)
+        return [block for block in blocks if block in self.fields]
+
     @cached_property
     def target(self) -> Target:
-        ordered = sorted(self.fields.items(), key=lambda item: (not item[1].tuned, item[1].index[0]))
-        return Target(self.posterior, dict(ordered), self.x)
+        """The sources come first, and the nonlinear parameters last."""
+        fields, sources = self.fields, self.sources
+        names = sorted(
+            fields, key=lambda name: (name not in sources, not fields[name].tuned, fields[name].index[0])
+        )
+        return Target(self.posterior, {name: fields[name] for name in names}, self.x)
 
     @cached_property
     def views(self) -> dict[str, dict[str, Any]]:

@@ -1,12 +1,12 @@
 """The chains of one variant, drawn in steps that a journal keeps."""
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
+from refsdal.inference.bend import Bend
 from refsdal.inference.hmc import Run, Sampler, acceptance, corrected_step, divergences
 from refsdal.inference.metric import Metric
 from refsdal.inference.threads import in_parallel
@@ -30,26 +30,36 @@ class Chains:
     ) -> None:
         self.descent, self.seed, self.journal = descent, seed, journal
         self.records: list[dict[str, np.ndarray]] = []
+        self.bend = Bend(**journal.step(self._bend))
         self.warm = journal.step(lambda: self._warm_up(count, like))
         self.step, self.metric = float(self.warm["step"]), Metric(*(self.warm[key] for key in Metric._fields))
         self.units = dict(self._reported(descent.end.x).keys())
 
+    @property
+    def _nonlinear(self) -> int:
+        return sum(len(field.index) for field in self.descent.end.fields.values() if not field.tuned)
+
+    def _bend(self) -> dict[str, np.ndarray]:
+        sources = sum(len(self.descent.end.fields[name].index) for name in self.descent.end.sources)
+        random = np.random.default_rng(self.seed)
+        return Bend.of(
+            self.descent.linear, self.descent.end.target, sources, self._nonlinear, random
+        )._asdict()
+
     def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
-        target, random = self.descent.end.target, np.random.default_rng(self.seed)
-        nonlinear = sum(len(field.index) for field in target.fields.values() if not field.tuned)
-        metric, step = Metric.from_hessian(self.descent.linear, target, nonlinear), like.step if like else 0.2
-        white, spent = np.zeros((count, len(target.free))), 2 * nonlinear
+        sampler, nonlinear, random = self._sampler, self._nonlinear, np.random.default_rng(self.seed)
+        white, spent = np.zeros((count, len(sampler.centre))), 2 * nonlinear
+        metric, step = Metric.from_hessian(sampler.gradients, white[0], nonlinear), like.step if like else 0.2
         # The mode can lie far from where the chains go, so the Hessian is taken again at their mean.
         for _ in range(2 if like else 3):
-            run, step = self._sampler.warm_up(white, _WARM_UP, step, metric, random)
-            there = replace(target, x=run.x[:, _WARM_UP // 2 :].mean((0, 1)))
-            metric = Metric.from_hessian(self.descent.linear, there, nonlinear)
+            run, step = sampler.warm_up(white, _WARM_UP, step, metric, random)
+            metric = Metric.from_hessian(sampler.gradients, run.mean, nonlinear)
             white, spent = run.white, spent + int(run.counts.sum()) + 2 * nonlinear
         return {"white": white, "step": step, "counts": spent, **metric._asdict()}
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self.descent.end.target, self.descent.linear.factor)
+        return Sampler(self.descent.end.target, self.descent.linear.factor, self.bend)
 
     def _reported(self, x: np.ndarray) -> dict[tuple[str, str], np.ndarray]:
         pilot = self.descent.end
@@ -72,7 +82,7 @@ class Chains:
             lambda: self._record(self._sampler.advance(white, draws, self.step, self.metric, random))
         )
         self.records.append(run)
-        self.step = corrected_step(self.step, run["energy_errors"], 1.5 / np.sqrt(len(self.records)))
+        self.step = corrected_step(self.step, run["energy_errors"], 2.0 / np.sqrt(len(self.records)))
         self.metric = self.metric.learning(run["positions"], run["gradients"])
 
     def joined(self, key: str) -> np.ndarray:
