@@ -5,12 +5,12 @@ Usage: python benchmarks/radio_checks.py CHECK [--count N] [--vertices V] [--out
 determinant  ln E at V vertices over N seeds, against the dense value where that can be had
 pulls        the lens's errors over N mocks, each with its own lens and noise
 nested       the fast evidence beside nested sampling (pip install nautilus-sampler)
-models       the seven models of Powell et al. 2022 on a complex and a plain mock, in run folders under DIR
+models       the seven models of Powell et al. 2022 on a complex and a plain mock
+joint        visibilities and an image in one fit, with a run folder if DIR is given
 """
 
 import argparse
 import time
-from pathlib import Path
 
 import numpy as np
 import radio_scenes as scenes
@@ -18,6 +18,7 @@ from scipy.special import ndtri
 
 import refsdal as rd
 from refsdal.model.visibility_source import DenseSource, IterativeSource
+from refsdal.workflows.comparison import compare
 from refsdal.workflows.fit import fit_model
 from refsdal.workflows.radio_mocks import MASS, SHEAR
 from refsdal.workflows.radio_sampling import sample
@@ -49,7 +50,7 @@ def pulls(options):
             for key, width in zip(MASS, (0.01, 0.1, 0.02, 0.02), strict=True)
         }
         shear = {key: rng.normal(value, 0.01) for key, value in SHEAR.items()}
-        data, truth = scenes.small(seed, 110, 3e-4, 1.5, 0.5, seed=seed, mass=mass, shear=shear)
+        data, truth = scenes.small(seed, 70, 6e-4, 2.5, 0.3, seed=seed, mass=mass, shear=shear)
         result = fit_model(rd.Model(), {"vlbi": data})
         origin, estimates = result.model.lens.position, result.parameters
         truth["lens.mass.center.east"] = scenes.POSITION.east - origin.east
@@ -84,7 +85,7 @@ def seven_models():
     """PL, with multipoles (MP), a Sersic (SR), the third-order external potential (EP) or field galaxies."""
     extras = {
         "MP": rd.Multipoles(slope=rd.Ref("lens.mass.0.slope")),
-        "SR": rd.SersicMass(kappa_eff=rd.Uniform(0, 0.3), r_eff=0.4, n=4.0),
+        "SR": rd.SersicMass(kappa_eff=rd.Uniform(0, 0.3), r_eff=0.4, n=4.0, e1=0.05, e2=-0.05),
         "EP": rd.ThirdOrder(),
     }
     for label in ("PL", "PL+EP", "PL+SR+EP", "PL+MP+EP", "PL+MP+SR+EP"):
@@ -101,21 +102,39 @@ def models(options):
     multipoles = rd.Multipoles(a3=0.008, b3=-0.01, a4=0.012, b4=-0.007, slope=MASS["slope"])
     external = rd.ThirdOrder(tau1=0.05, tau2=-0.04, delta1=-0.03, delta2=0.05)
     for name, extra in {"complex": [multipoles, external], "plain": []}.items():
-        data, folders = scenes.small(name, 80, 1.5e-4, 2.5, 0.3, extra=extra)[0], []
+        data, results = scenes.small(name, 70, 3e-4, 2.5, 0.3, extra=extra)[0], {}
         for label, model in seven_models():
-            folders.append(options.out / name / label)
-            result = rd.fit(model, {"vlbi": data}, out=folders[-1])
-            print(name, label, f"{time.process_time():.0f} s", result.sampler, *result.problems, flush=True)
-        ranking = rd.compare(folders, options.out / name / "comparison")
-        for folder, gap in ranking.log_bayes.items():
-            print(f"{folder}: {gap.value:.2f} +- {gap.error:.2f}, {ranking.verdict(folder)}", flush=True)
+            result = results[label] = fit_model(model, {"vlbi": data})
+            found = np.round(result.log_evidence, 2), result.sampler["importance_draws"], *result.problems
+            print(name, label, f"{time.process_time():.0f} s", *found, flush=True)
+        ranking = compare(results)
+        for label, gap in ranking.log_bayes.items():
+            print(f"{label}: {gap.value:.2f} +- {gap.error:.2f}, {ranking.verdict(label)}", flush=True)
+
+
+def joint(options):
+    """The camera's pixels are 0.025 arcsec, and its source is a galaxy about the jet."""
+    origin = rd.Position()
+    galaxy = rd.Sersic(center=origin, e1=0.05, e2=-0.05, r_eff=0.3, n=2.5, flux=100.0)
+    host = rd.Sersic(center=rd.Position(-0.01, 0.02), e1=-0.1, e2=0.1, r_eff=0.06, n=1.0, flux=10.0)
+    lens = rd.Galaxy(mass=rd.PowerLaw(center=origin, **MASS), shear=rd.Shear(**SHEAR), light=galaxy)
+    image = rd.simulate(rd.Model(lens, rd.Galaxy(light=host)), rd.Simulation(60, 0.025)).image
+    data, truth = scenes.small("joint", 70, 6e-4, 2.5, 0.3)
+    model = rd.Model(rd.Galaxy(light=rd.Sersic()), rd.Galaxy(light=rd.Pixels(20)))
+    result = rd.fit(model, {"vlbi": data, "image": image}, out=options.out)
+    for name, value in truth.items():
+        print(
+            f"{name}: {result.parameters[name].median:.4f} +- {result.parameters[name].sigma:.4f} ({value})"
+        )
+    print(result.log_evidence, result.sampler, *result.problems)
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (determinant, pulls, nested, models)}
+    checks = {check.__name__: check for check in (determinant, pulls, nested, models, joint)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("check", choices=checks)
-    for flag, default in {"count": 10, "vertices": 11_250, "out": Path("runs/seven")}.items():
+    for flag, default in {"count": 10, "vertices": 11_250}.items():
         parser.add_argument(f"--{flag}", type=type(default), default=default)
+    parser.add_argument("--out")
     options = parser.parse_args()
     checks[options.check](options)

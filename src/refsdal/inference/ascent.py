@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 _LEAST_REACH = 1.5  # sigma; differences over less would see the roughness
-_SMALL = 0.01  # sigma
+_SMALL, _FAR = 0.01, 100.0  # sigma; sigma^2
 
 
 class Density(Protocol):
@@ -62,8 +62,9 @@ def newton_step(density: Density, start: Peak) -> Peak:
     """One step by the density's own slope, which takes few evaluations. `height` holds its gain."""
     axes = _principal(density.information(start.center, start.axes), start.axes)
     before = density.log_density(start.center[None])[0]
-    step = density.slope(start.center, axes) @ axes
-    center, height = _along(density, start.center, step, before, grow=False)
+    step = density.slope(start.center, axes)
+    # Far from the mode the curvature is overstated, so a long step may be lengthened.
+    center, height = _along(density, start.center, step @ axes, before, grow=step @ step > _FAR)
     return Peak(center, axes, height - before)
 
 
