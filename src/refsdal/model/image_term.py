@@ -265,7 +265,9 @@ class ImageTerm(Term):
             lambda i: to_nodes(_weigh(self, nodes[i].toarray())), np.arange(count)
         )
         if others:
-            gram[count:, :count] = in_batches(lambda rows: to_nodes(_to_rays(self, rows)), jacobian)
+            gram[count:, :count] = in_batches(
+                lambda rows: to_nodes(_to_rays(self, rows.astype(float))), jacobian
+            )
             gram[:count, count:] = gram[count:, :count].T
             gram[count:, count:] = gram_of(jacobian)
         return gram

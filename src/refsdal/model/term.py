@@ -19,6 +19,7 @@ from refsdal.model.declaration import Model
 
 SCALARS = "scalars"  # the block that holds the declared parameters, as standard normal variables
 BATCH = 8
+_STRIP = 2048  # residuals
 
 Blocks: TypeAlias = Mapping[str, Array]
 Quantity: TypeAlias = dict[tuple[str, str], Array]  # by (dotted name, unit)
@@ -88,16 +89,21 @@ def _tangents(term: Term, layout: Layout, blocks: Blocks, name: str, index: Arra
 
 
 def gram_of(jacobian: np.ndarray) -> np.ndarray:
-    """J J^T. The masked pixels' columns are zero, and are spared."""
-    jacobian = jacobian.compress(jacobian.any(0), axis=1)
-    return jacobian @ jacobian.T
+    """J J^T in double precision, strip by strip, since most of a PSF's knots do not reach a given strip."""
+    gram = np.zeros((len(jacobian),) * 2)
+    for start in range(0, jacobian.shape[1], _STRIP):
+        strip = jacobian[:, start : start + _STRIP]
+        rows = np.flatnonzero(strip.any(1))
+        strip = strip[rows].astype(float)
+        gram[np.ix_(rows, rows)] += strip @ strip.T
+    return gram
 
 
 def in_batches(work: Callable[[np.ndarray], Array | np.ndarray], items: np.ndarray) -> np.ndarray:
     """Apply a function of BATCH items to any number of them, so that it compiles once."""
     padded = np.resize(np.arange(len(items)), (-(-len(items) // BATCH), BATCH))
     first = np.asarray(work(items[padded[0]]))
-    results = np.empty((*padded.shape, *first.shape[1:]))
+    results = np.empty((*padded.shape, *first.shape[1:]), first.dtype)
     results[0] = first
 
     def run(batch: int) -> None:

@@ -13,9 +13,7 @@ from refsdal.inference.linear import LinearModel
 from refsdal.model.coordinates import ModelLayout
 from refsdal.model.declaration import Model
 from refsdal.model.term import SCALARS
-from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
-from refsdal.workflows.first_fit import starting_pilot
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.mode import Search
 from refsdal.workflows.pilot import Pilot
@@ -33,8 +31,7 @@ class Density:
 
     @classmethod
     def of(cls, model: Model, data: Mapping[str, Any]) -> Self:
-        problem = complete(model, data)
-        descent, _ = Search(Journal(), lambda _: None).find_mode(starting_pilot(problem, assemble(problem)))
+        descent, _ = Search(Journal(), lambda _: None).find_mode(complete(model, data))
         return cls(descent.end)
 
     @property

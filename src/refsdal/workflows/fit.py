@@ -14,9 +14,7 @@ from refsdal.model.declaration import Model
 from refsdal.progress import progress_bar
 from refsdal.radio.visibilities import Visibilities
 from refsdal.workflows import checks, variants
-from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import Problem, complete
-from refsdal.workflows.first_fit import starting_pilot
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.mode import Search
 from refsdal.workflows.pilot import Descent, Pilot
@@ -80,7 +78,7 @@ def _modes(
 ) -> list[Mode]:
     with progress_bar("Finding the mode") as update:
         search = Search(journal, lambda status: update(status=status))
-        descent, sizes = search.find_mode(starting_pilot(problem, assemble(problem)))
+        descent, sizes = search.find_mode(problem)
         if not (sizes and spread):
             return [Mode(labels, family, descent, search.history)]
         descents = [

@@ -7,11 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from refsdal.imaging.detection import find_neighbours
+from refsdal.inference.tree import replace_named
 from refsdal.lensing.geometry import circularize
+from refsdal.light.pixels import Pixels
 from refsdal.light.structure import Structure, structure_prior
 from refsdal.model.image_term import QUASAR
 from refsdal.workflows import first_fit
-from refsdal.workflows.assembly import pixelated, size_limit
+from refsdal.workflows.assembly import assemble, pixelated, size_limit
+from refsdal.workflows.completion import Problem
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.knot_search import with_knot_placed
 from refsdal.workflows.pilot import Descent, Pilot
@@ -21,6 +24,7 @@ SAMPLED = r"^(?!.*\.first_psf\.)|\.extra$"  # The first PSF's shape is frozen on
 _FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist|knot))"  # What is easily led astray waits for the source.
 _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
 _LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
+_LEAST_NET_LIGHT = 0.5  # of a host, over its absolute light
 
 Sizes = Mapping[tuple[str, str], int]  # by image and source
 
@@ -55,7 +59,15 @@ class Search:
             pilot = _with_fluxes_frozen(descent.with_noise_updated()) if update_noise else descent.end
         return descent
 
-    def find_mode(self, pilot: Pilot) -> tuple[Descent, Sizes]:
+    def find_mode(self, problem: Problem) -> tuple[Descent, Sizes]:
+        """A quasar whose host is not seen is fitted again without one."""
+        descent, sizes = self._from(first_fit.starting_pilot(problem, assemble(problem)))
+        if not _has_false_host(descent.end):
+            return descent, sizes
+        self.history.clear()
+        return self.find_mode(replace(problem, model=replace_named(problem.model, "source.light", ())))
+
+    def _from(self, pilot: Pilot) -> tuple[Descent, Sizes]:
         if not pilot.problem.frames:
             return self.settle(first_fit.with_mass_from_quasar(pilot).freeing(""), "positions", 8, False), {}
         self.say("light, with the arcs masked")
@@ -123,6 +135,15 @@ def _sizes(pilot: Pilot) -> dict[tuple[str, str], int]:
         for source, part in pixelated(pilot.problem.model).items():
             sizes[name, source] = part.size or min(max(round(0.7 * np.sqrt(patches)), 40), size_limit(frame))
     return sizes
+
+
+def _has_false_host(pilot: Pilot) -> bool:
+    """Light that is negative about as much as positive is the PSF's error, and would mislead the mass."""
+    model = pilot.problem.model
+    if model.source.quasar is None or not isinstance(model.source.light, Pixels):
+        return False
+    lights = [view["light"]["source"] for view in pilot.views.values()]
+    return all(light.sum() < _LEAST_NET_LIGHT * np.abs(light).sum() for light in lights)
 
 
 def _without_neighbours(descent: Descent) -> Pilot:

@@ -15,9 +15,7 @@ from refsdal.model.declaration import Model
 from refsdal.model.reported import lens_centre
 from refsdal.model.stars import Stars
 from refsdal.progress import progress_bar
-from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
-from refsdal.workflows.first_fit import starting_pilot
 from refsdal.workflows.guesses import Guess
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.mode import Search
@@ -35,7 +33,7 @@ def measure_stars(
     with progress_bar("Measuring the stars' light") as update:
         problem = complete(plain, data)
         search = Search(journal, lambda status: update(status=status))
-        pilot = search.find_mode(starting_pilot(problem, assemble(problem)))[0].end
+        pilot = search.find_mode(problem)[0].end
     fitted = pilot.posterior.model_at(pilot.x)
     theta_e = float(_einstein_radius(fitted, problem.guesses[0].theta_e))
     found = {}

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from refsdal.inference.parameters import Parameter, parameter
-from refsdal.inference.priors import Uniform
+from refsdal.inference.priors import Normal, Uniform
 from refsdal.lensing.geometry import Centered, Elliptical, circularize
 from refsdal.lensing.profiles.base import MassProfile, radius_squared
 from refsdal.lensing.profiles.hypergeometric import hypergeometric, unit_deflection
@@ -30,9 +30,12 @@ class _PowerLawFamily(_EinsteinScaled, Elliptical):
 
 
 class PowerLaw(_PowerLawFamily):
-    """kappa = (3 - slope) / 2 (theta_e / R)^(slope - 1)."""
+    """kappa = (3 - slope) / 2 (theta_e / R)^(slope - 1).
 
-    slope: Parameter = parameter(Uniform(1.3, 2.7), bounds=(1.0, 3.0))
+    The slope's default prior is a little wider than the scatter of elliptical galaxies (Auger et al. 2010).
+    """
+
+    slope: Parameter = parameter(Normal(2.0, 0.2), bounds=(1.0, 3.0))
 
     def deflection(self, x: Array, y: Array) -> tuple[Array, Array]:
         z, t = Pair(*self.offsets(x, y)), self.slope - 1
