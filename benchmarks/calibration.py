@@ -36,8 +36,6 @@ def numbers(result: rd.Result) -> dict:
 def fit_mock(seed: int) -> dict:
     mock, settings, journal = random_quad(seed), rd.FitSettings(max_draws=DRAWS), Journal()
     model, data = mock.fit_inputs()
-    # Redshifts play no part in ddt_model, and mocks that declare the same ones share compiled code.
-    model = replace(model, lens=replace(model.lens, z=0.4), source=replace(model.source, z=2.4))
     modes = find_modes(model, data, settings, journal)
     pilot = modes[0].descent.end.freeing(r"^(?!.*\.first_psf\.)")
     fields = {name: field for name, field in pilot.fields.items() if ".psf." not in name}

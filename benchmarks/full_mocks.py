@@ -4,9 +4,11 @@
 components and delay errors. That paper lists no input values, so the mass is its fit to the real lens
 (Table 1). "keck" has a real star for its PSF, read from ../shared/data. Images are labelled as they arrive.
 
-Usage: python benchmarks/full_mocks.py, or `from full_mocks import full_mock`.
+Usage: python benchmarks/full_mocks.py OUT [NAME...] fits them with no PSF given.
 """
 
+import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -83,12 +85,13 @@ def full_mock(name: str, seed: int = 0) -> Mock:
 
 
 if __name__ == "__main__":
-    for name in NAMES:
-        mock = full_mock(name)
-        peaks = ", ".join(f"{key} {part.max() / 0.05:.0f}" for key, part in mock.parts.items())
-        delays = ", ".join(
-            f"{key} {days:.1f}" for key, days in mock.truth.items() if key.startswith("delays")
-        )
+    for name in sys.argv[2:] or NAMES:
+        mock, began, used = full_mock(name), time.perf_counter(), time.process_time()
+        result = rd.fit(*mock.fit_inputs(), out=Path(sys.argv[1]) / name)
         print(
-            f'{name}: FWHM with the pixel {mock.psf.fwhm * 0.04:.3f}"; peaks in sky sigmas: {peaks}; {delays}'
+            f"{name}: {time.perf_counter() - began:.0f} s, {time.process_time() - used:.0f} CPU s,"
+            f" reduced chi2 {result.reduced_chi2:.3f}, problems {result.problems}"
         )
+        for key in ("lens.mass.slope", "ddt_model"):
+            found = result.parameters[key]
+            print(f"  {key} {found.median:.5g} +- {found.sigma:.2g}, truth {mock.truth[key]:.5g}", flush=True)

@@ -20,7 +20,7 @@ from refsdal.inference.threads import in_parallel
 
 _DIRECTIONS = 10
 _DRAWS = 24
-_PROBE = 0.7  # sigma
+_PROBE = 1.0  # sigma
 _SMALL_STEP = 0.02  # sigma
 _LEAST_JOSTLING = 0.6  # The source's random force on a direction, in units of that direction's own.
 _RANK = 160
@@ -58,8 +58,11 @@ class Bend(NamedTuple):
             return linear.whiten(np.nan_to_num((ahead + behind) / 2 - at_centre).T).T / _PROBE**2
 
         white = random.normal(size=(_DRAWS, size))
-        forces = even_force(white)[:, first:]
-        directions = np.linalg.svd(forces, full_matrices=False)[2][:_DIRECTIONS]
+        # Of the posterior's axes, from the widest against the prior, those that feel the most force.
+        inverse = np.linalg.inv(linear.factor[first:, first:])
+        axes = np.linalg.eigh(inverse.T @ (target.precision[first:, first:] @ inverse))[1].T[::-1]
+        forces = np.square(even_force(white)[:, first:] @ axes.T).sum(0)
+        directions = axes[np.sort(np.argsort(forces)[-_DIRECTIONS:])]
         whole = np.pad(directions, ((0, 0), (first, 0)))
         jostling = (even_force(white * (np.arange(size) < sources)) @ whole.T).std(0)
         basis, shears = _shears(linear, sources, whole * (jostling > _LEAST_JOSTLING)[:, None], random)

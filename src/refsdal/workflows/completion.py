@@ -148,11 +148,14 @@ def _band(band: Band, frame: Frame, model: Model, moves: bool) -> Band:
         fits_psf = model.source.quasar is not None
     analytic = any(model.is_lensed(g) and not isinstance(p, Pixels) for _, g, p in model.named_parts("light"))
     fine = frame.fwhm < 1.8 or (frame.fwhm < 3 and side <= 130)
+    reach, given = side // 4, frame.image.psf
+    if given is not None and not fits_psf:
+        reach = min(reach, len(given.values) // (2 * given.oversampling) + 2)
     return Band(
         radius=frame.radius,
         oversample=band.oversample or 1 + fine + (analytic and frame.fwhm < 5),
         fit_psf=fits_psf,
-        kernel_size=min(band.kernel_size or side // 4 * 2 + 1, side),
+        kernel_size=min(band.kernel_size or 2 * reach + 1, side),
         offset=band.offset or (around(0, 0, max(frame.image.grid.scale, 0.05)) if moves else None),
         first_psf=(band.first_psf or GaussianPsf.default(frame.image.psf is not None)) if fits_psf else None,
     )
