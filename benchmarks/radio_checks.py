@@ -3,7 +3,7 @@
 Usage: python benchmarks/radio_checks.py CHECK [--count N] [--vertices V] [--out DIR]
 
 determinant  ln E at V vertices over N seeds, against the dense value where that can be had
-pulls        the lens's errors over N mocks, each with its own lens and noise
+pulls        the lens's errors over N mocks, each with its own lens and noise, from 640 draws
 nested       the fast evidence beside nested sampling (pip install nautilus-sampler)
 models       the seven models of Powell et al. 2022 on a complex and a plain mock
 joint        visibilities and an image in one fit, with a run folder if DIR is given
@@ -51,14 +51,14 @@ def pulls(options):
         }
         shear = {key: rng.normal(value, 0.01) for key, value in SHEAR.items()}
         data, truth = scenes.small(seed, 70, 6e-4, 2.5, 0.3, seed=seed, mass=mass, shear=shear)
-        result = fit_model(rd.Model(), {"vlbi": data})
+        result = fit_model(rd.Model(), {"vlbi": data}, rd.FitSettings(max_draws=160))
         origin, estimates = result.model.lens.position, result.parameters
         truth["lens.mass.center.east"] = scenes.POSITION.east - origin.east
         truth["lens.mass.center.north"] = scenes.POSITION.north - origin.north
         found.append(
             [(estimates[name].median - value) / estimates[name].sigma for name, value in truth.items()]
         )
-        print(seed, np.round(found[-1], 1), f"{time.process_time():.0f} s", *result.problems, flush=True)
+        print(seed, np.round(found[-1], 1), f"ESS {result.sampler['weights_ess']:.0f}", flush=True)
     for name, values in zip(truth, np.transpose(found), strict=True):
         print(f"{name}: mean {values.mean():+.2f}, width {values.std(ddof=1):.2f}")
     print(f"rms of all: {np.sqrt(np.mean(np.square(found))):.2f}")

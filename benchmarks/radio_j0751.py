@@ -1,7 +1,7 @@
 """A finished run of examples/j0751.toml, against the lens that made its mock.
 
 Usage: python benchmarks/radio_j0751.py RUN_FOLDER
-The four brightest images are located in the CLEAN image, and traced to the source plane.
+The four brightest images are located in a CLEAN image of all the baselines, and traced to the source plane.
 """
 
 import sys
@@ -22,7 +22,7 @@ APART = 0.25  # arcsec, between images
 
 def brightest_images():
     (data,) = read_config(Path(__file__).parents[1] / "examples/j0751.toml").load_data().values()
-    reduction = data.reduce()
+    reduction = rd.Visibilities.read(data.paths).reduce()
     (x, y), light, found = reduction.grid.coordinates(), reduction.clean.copy(), []
     for _ in range(4):
         found.append(np.array([x[0, 0], y[0, 0]]) + reduction.grid.pixel_scale * np.array(peak_of(light)))

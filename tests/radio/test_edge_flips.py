@@ -29,10 +29,12 @@ def test_the_evidence_is_continuous_across_a_flip(simulate, tmp_path, concentrat
     def same_mesh(*radii):
         return np.array_equal(*(posterior.prior(at(radius), "a").toarray() != 0 for radius in radii))
 
+    def step(*radii):
+        return np.ptp(posterior.log_evidence(np.array([at(radius) for radius in radii])))
+
     low, high = 0.0, 1.0
-    change = posterior.log_evidence(at(high)) - posterior.log_evidence(at(low))
+    assert step(low, high) > 0.1
     while high - low > 1e-7:
         middle = (low + high) / 2
         low, high = (middle, high) if same_mesh(low, middle) else (low, middle)
-    assert not same_mesh(low, high) and abs(change) > 0.1
-    assert posterior.log_evidence(at(high)) == pytest.approx(posterior.log_evidence(at(low)), abs=1e-4)
+    assert not same_mesh(low, high) and step(low, high) < 1e-4

@@ -21,6 +21,7 @@ from refsdal.workflows.variants import unwrapped
 
 _FIRST_WIDTH = 1.2  # of the first proposal, since a proposal shrinks more readily than it grows
 _MOST_SCATTER = 0.5  # in ln E
+_MOST_DRIFT = 3.0  # sigma^2 for each variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,11 @@ def sample(steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, pe
             if not problems or spent >= limit:
                 break
         proposal = weighted.next_proposal()
+    if posterior.iterative and np.sum(peak.standardised(weighted.moments.center) ** 2) > _MOST_DRIFT * size:
+        faults.append(
+            "The posterior lies far from the mode at which its determinant was measured, a sign that the"
+            " pixels do not resolve the source. Make pixel_scale finer."
+        )
     value, noise = weighted.log_integral
     return Sampled(
         draws,

@@ -30,12 +30,21 @@ class Steps:
         self.update(status=f"{sum(len(source.places) for source in posterior.sources.values())} vertices")
         if not posterior.iterative:
             return self._peak(partial(climb, posterior, peak, _MOST_STEPS))
+        size = len(peak.center)
         for _ in range(_MOST_STEPS):
-            correction = Correction.through(posterior, peak, [self._measured(posterior, peak)])
-            peak = self._peak(partial(newton_step, replace(posterior, correction=correction), peak))
-            if peak.height < len(peak.center) * (1 if last else 2):
+            peak = self._peak(partial(newton_step, self._corrected_at(posterior, peak), peak))
+            if peak.height < size * (1 if last else 2):
+                break
+        # A slope at one point is rough, and can stall on a ridge that wide differences follow.
+        for _ in range(_MOST_STEPS if last else 0):
+            before, peak = peak, self._peak(partial(climb, self._corrected_at(posterior, peak), peak, 4, 2.0))
+            if np.sum(peak.standardised(before.center) ** 2) < 2 * size:
                 break
         return peak
+
+    def _corrected_at(self, posterior: MarginalPosterior, peak: Peak) -> MarginalPosterior:
+        correction = Correction.through(posterior, peak, [self._measured(posterior, peak)])
+        return replace(posterior, correction=correction)
 
     def correction(self, posterior: MarginalPosterior, peak: Peak) -> Correction:
         """The determinants across a posterior, measured at typical draws until they are predicted."""
