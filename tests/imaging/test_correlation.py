@@ -98,8 +98,8 @@ def test_against_a_dense_cholesky_factor(stamp, tolerance):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_it_transposes_in_either_precision(dtype):
     first, second = jnp.asarray(np.random.default_rng(5).normal(size=(2, 9, 8)), dtype)
-    whitener = Whitener.build(np.ones((9, 8)), np.ones((9, 8), bool), STAMP, 0.0)
+    whitener = Whitener.build(1 + np.asarray(first, float) ** 2, np.asarray(second) < 1, STAMP, 0.0)
     forward = eqx.filter_jit(lambda whiten, image: whiten(image))(whitener, first)
-    (backward,) = jax.jit(jax.linear_transpose(whitener.__call__, first))(second)
+    backward = whitener.transposed(second)
     assert forward.dtype == backward.dtype == dtype
     assert float(jnp.vdot(forward, second)) == pytest.approx(float(jnp.vdot(first, backward)), rel=1e-4)

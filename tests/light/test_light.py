@@ -1,5 +1,6 @@
 """Light profiles against lenstronomy, and the pixelated source's grid."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import refsdal as rd
 from refsdal.lensing.profiles.composite import sersic_b
 from refsdal.light.grid import SourceGrid
 from refsdal.light.profiles import Scales
+from refsdal.light.structure import SIZE, Structure
 from refsdal.model.photometry import flux_and_half_light_radius
 
 SCALES = Scales(1e-5, 1e3)
@@ -62,3 +64,39 @@ def test_the_grid_is_blind_to_a_stretch_of_the_source_plane():
     mapping = grid.mapping(grid.stencil(x, y, grid.frame(x, y)))
     assert mapping @ np.asarray(nodes) == pytest.approx(brightness(x, y))
     assert mapping.sum(1) == pytest.approx(1.0)
+
+
+def test_a_sum_of_gaussians_has_the_derivatives_of_its_shapes():
+    x, y, weights = np.random.default_rng(0).normal(size=(3, 40))
+    scales = Scales(0.2, 2.0)
+
+    def total(numbers, summed):
+        (east, e1, twist), amplitudes = numbers[:3], numbers[3:]
+        light = rd.MultiGaussian(
+            center=rd.Position(east, 0.1), e1=e1, e2=0.1, twist1=twist, twist2=0.0, count=4
+        )
+        found = (
+            light.brightness(amplitudes, x, y, scales) if summed else amplitudes @ light.shapes(x, y, scales)
+        )
+        return weights @ found
+
+    fast, plain = (
+        jax.value_and_grad(total)(jnp.array([0.2, -0.15, 0.1, 1.0, -2.0, 0.5, 3.0]), summed)
+        for summed in (True, False)
+    )
+    np.testing.assert_allclose(np.append(*fast), np.append(*plain), atol=1e-8)  # The wings have a floor.
+
+
+def test_structure_holds_a_boxy_galaxy_and_no_ring():
+    x, y = np.mgrid[-30:31, -30:31] * 0.05
+    radius, angle = np.hypot(x, y), np.arctan2(y, x)
+    galaxy = np.exp(-radius)
+    structure = Structure.of(galaxy, x, y, 0.05, 1.5)
+    design = np.array(jax.vmap(structure)(np.eye(SIZE))).T
+
+    def left(image):
+        return np.linalg.norm(design @ np.linalg.lstsq(design, image.ravel())[0] - image.ravel())
+
+    boxy, ring = galaxy * radius * np.cos(4 * angle - 1), np.exp(-50 * (radius - 1) ** 2)
+    assert left(boxy) < 0.1 * np.linalg.norm(boxy)
+    assert left(ring) > 0.99 * np.linalg.norm(ring)

@@ -1,13 +1,14 @@
-"""A map of unit Jacobian that takes the cubic terms out of a whitened posterior.
+"""A map of unit Jacobian that makes a whitened posterior more nearly Gaussian.
 
 Along a few directions t of the nonlinear parameters the posterior curves, and the source's well-measured
-modes turn into its free ones. Either holds a chain back. So every coordinate is offset by a quadratic in t,
-and the source is sheared in proportion to t. Each part depends only on coordinates that come before it in
+modes turn into its free ones. Either holds a chain back. So every coordinate is offset by a polynomial in
+t, and the source is sheared in proportion to t. Each part depends only on coordinates that come before it in
 one fixed order, so volume is kept and the chains stay exact, however rough the map.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,18 +19,27 @@ from refsdal.inference.linear import LinearModel
 from refsdal.inference.target import Target
 from refsdal.inference.threads import in_parallel
 
-_DIRECTIONS = 10
+_DIRECTIONS = 8
 _DRAWS = 24
-_PROBE = 1.0  # sigma
+_PROBE = 0.25  # sigma
+_CURVED = 4  # directions
+_LEAST_CURVED = 0.7  # sigma, for one sigma
+_REACHES = (2.0, 2.0, 2.0, 2.0)  # sigma
 _SMALL_STEP = 0.02  # sigma
 _LEAST_JOSTLING = 0.6  # The source's random force on a direction, in units of that direction's own.
 _RANK = 160
 
+Force = Callable[[np.ndarray], np.ndarray]  # at rows of whitened coordinates
+
 
 class Bend(NamedTuple):
-    """t = `directions` @ the last coordinates. `basis` holds the source's modes that `shears` mix."""
+    """t = `directions` @ the last coordinates. `basis` holds the source's modes that `shears` mix.
+
+    Each of the `offsets` is scaled by the product of three entries of (1, t), which a row of `factors` names.
+    """
 
     directions: np.ndarray
+    factors: np.ndarray
     offsets: np.ndarray
     basis: np.ndarray
     shears: np.ndarray
@@ -37,54 +47,108 @@ class Bend(NamedTuple):
     def __call__(self, straight: Array) -> Array:
         """The linear model's whitened coordinates, for each row."""
         t, source = straight[:, -self.directions.shape[1] :] @ self.directions.T, len(self.basis)
-        pairs = (t[:, :, None] * t[:, None]).reshape(len(t), -1)
         turned = jnp.einsum("ca,aij,cj->ci", t, self.shears, straight[:, :source] @ self.basis)
-        return (straight + pairs @ self.offsets).at[:, :source].add(-turned @ self.basis.T)
+        return (
+            (straight + _products(t, self.factors) @ self.offsets).at[:, :source].add(-turned @ self.basis.T)
+        )
 
     @classmethod
     def of(
         cls, linear: LinearModel, target: Target, sources: int, nonlinear: int, random: np.random.Generator
     ) -> "Bend":
-        """About the target's x. The free values start with `sources` linear ones, and end with `nonlinear`."""
+        """About the target's x, whose free values start with `sources` ones and end with `nonlinear` ones."""
         centre, size = target.x[target.free], len(target.free)
-        first = size - nonlinear
-        at_centre = target.gradient(centre)
+        first, at_centre = size - nonlinear, target.gradient(centre)
+
+        def force(white: np.ndarray) -> np.ndarray:
+            gradients = np.array(in_parallel(target.gradient, centre + linear.colour(white.T).T))
+            return linear.whiten(np.nan_to_num(gradients - at_centre).T).T
 
         def even_force(white: np.ndarray) -> np.ndarray:
-            steps = _PROBE * linear.colour(white.T).T
-            ahead, behind = (
-                np.array(in_parallel(target.gradient, centre + sign * steps)) for sign in (1, -1)
-            )
-            return linear.whiten(np.nan_to_num((ahead + behind) / 2 - at_centre).T).T / _PROBE**2
+            return (force(_PROBE * white) + force(-_PROBE * white)) / (2 * _PROBE**2)
 
-        white = random.normal(size=(_DRAWS, size))
-        # Of the posterior's axes, from the widest against the prior, those that feel the most force.
-        inverse = np.linalg.inv(linear.factor[first:, first:])
-        axes = np.linalg.eigh(inverse.T @ (target.precision[first:, first:] @ inverse))[1].T[::-1]
-        forces = np.square(even_force(white)[:, first:] @ axes.T).sum(0)
-        directions = axes[np.sort(np.argsort(forces)[-_DIRECTIONS:])]
+        white, inverse = random.normal(size=(_DRAWS, size)), np.linalg.inv(linear.factor[first:, first:])
+        prior = inverse.T @ (target.precision[first:, first:] @ inverse)
+        directions = _directions(prior, even_force(white)[:, first:])
         whole = np.pad(directions, ((0, 0), (first, 0)))
         jostling = (even_force(white * (np.arange(size) < sources)) @ whole.T).std(0)
         basis, shears = _shears(linear, sources, whole * (jostling > _LEAST_JOSTLING)[:, None], random)
-        return cls(directions, _offsets(whole, even_force), basis, shears)
+        factors, offsets = _with_cubics(whole, *_quadratics(whole, even_force), force, random)
+        return cls(directions, factors, offsets, basis, shears)
 
 
-def _offsets(directions: np.ndarray, even_force: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """For each pair of directions, the shift that cancels its force. It moves no direction before them."""
-    count = len(directions)
-    rows, columns = np.triu_indices(count)
-    sums = np.zeros((count, count, directions.shape[1]))
-    sums[rows, columns] = sums[columns, rows] = even_force((directions[rows] + directions[columns]) / 2)
-    own = np.einsum("aan->an", sums)
-    offsets = (own + own[:, None]) / 2 - 2 * sums
-    earlier = np.arange(count) <= np.maximum(*np.indices((count, count)))[..., None]
-    return (offsets - (offsets @ directions.T * earlier) @ directions).reshape(count**2, -1)
+def _directions(prior: np.ndarray, forces: np.ndarray) -> np.ndarray:
+    """Those that feel the most force, from the widest. Only axes of like width against the prior are mixed.
+
+    So a narrow direction follows the wide ones, and never the other way about.
+    """
+    variances, axes = np.linalg.eigh(prior)
+    decades, sizes, found = np.floor(-np.log10(variances.clip(1e-12, 0.99))), [], []
+    for decade in np.unique(decades):
+        alike = axes[:, decades == decade]
+        _, size, mixtures = np.linalg.svd(forces @ alike, full_matrices=False)
+        sizes.extend(size)
+        found.extend(mixtures @ alike.T)
+    return np.array(found)[np.sort(np.argsort(sizes)[-_DIRECTIONS:])]
+
+
+def _products(t: Any, factors: Any) -> Any:
+    padded = t.__array_namespace__().pad(t, ((0, 0), (1, 0)), constant_values=1)
+    return padded[:, factors[:, 0]] * padded[:, factors[:, 1]] * padded[:, factors[:, 2]]
+
+
+def _one_way(offsets: np.ndarray, factors: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """No offset may move one of its own factors, or a direction before them."""
+    earlier = np.arange(len(directions)) < factors.max(1, keepdims=True)
+    return offsets - (offsets @ directions.T * earlier) @ directions
+
+
+def _quadratics(directions: np.ndarray, even_force: Force) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of directions, the offset that cancels its force."""
+    rows, columns = np.triu_indices(len(directions))
+    means = even_force((directions[rows] + directions[columns]) / 2)
+    own, factors = means[rows == columns], np.column_stack([0 * rows, rows + 1, columns + 1])
+    offsets = (own[rows] + own[columns] - 4 * means) / (1 + (rows == columns))[:, None]
+    return factors, _one_way(offsets, factors, directions)
+
+
+def _with_cubics(
+    directions: np.ndarray,
+    factors: np.ndarray,
+    offsets: np.ndarray,
+    force: Force,
+    random: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where the curvature is strong, its few directions' offsets are fitted further out, and to third order."""
+    sizes = np.linalg.norm(offsets, axis=1)
+    if sizes.max() < _LEAST_CURVED:
+        return factors, offsets
+    curved = np.sort(
+        1 + np.argsort(np.bincount(factors[:, 1:].ravel() - 1, np.repeat(sizes**2, 2)))[-_CURVED:]
+    )
+    triples = np.array(list(combinations_with_replacement(curved, 3)))
+    factors, offsets = np.r_[factors, triples], np.pad(offsets, ((0, len(triples)), (0, 0)))
+    fitted = np.isin(factors, [0, *curved]).all(1)
+    for reach in _REACHES:
+        t = reach * random.uniform(-1, 1, (3 * fitted.sum(), len(directions)))
+        t *= np.isin(np.arange(len(directions)) + 1, curved)
+        products = _products(t, factors)
+        points, held = t @ directions + products @ offsets, directions[curved - 1]
+        forces = force(points)
+        downhill = forces - forces @ held.T @ held
+        squares = np.square(downhill).sum(1, keepdims=True) + 1e-30
+        # Each point's step is over its own curvature, since the posterior also narrows.
+        probe = downhill / np.sqrt(squares)
+        curvatures = ((forces - force(points - probe)) * probe).sum(1, keepdims=True).clip(1)
+        design = np.c_[products[:, fitted], t[:, curved - 1]]
+        offsets[fitted] -= np.linalg.lstsq(design, downhill / curvatures)[0][: fitted.sum()]
+    return factors, offsets
 
 
 def _shears(
     linear: LinearModel, size: int, directions: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The modes whose whitened curvature changes most, from the best measured, and its change's upper half."""
+    """The modes whose curvature changes most, from the best measured, and the upper half of that change."""
     target, moving = linear.target, np.flatnonzero(directions.any(1))
     if not len(moving):
         return np.zeros((size, 0)), np.zeros((len(directions), 0, 0))

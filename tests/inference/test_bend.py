@@ -1,0 +1,54 @@
+"""The map that straightens a posterior, on a curved one whose modes also turn."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from refsdal.inference.bend import Bend
+from refsdal.inference.field import Field
+from refsdal.inference.linear import LinearModel
+from refsdal.inference.target import Target
+
+SOURCES, NONLINEAR = 6, 3
+
+
+class Turning(eqx.Module):
+    """x holds six nodes, then (a, b, c). Three sums of the nodes are well measured, and turn with c."""
+
+    def residuals(self, x):
+        nodes, (a, b, c) = x[:SOURCES], x[SOURCES:]
+        return jnp.append(30 * (nodes[:3] + 0.1 * c * nodes[3:]), 20 * (a + 0.2 * b * c + 0.03 * c**3))
+
+    def misfit(self, x):
+        return jnp.sum(self.residuals(x) ** 2) / 2
+
+    def gram(self, x, free):
+        jacobian = np.asarray(jax.jit(jax.jacfwd(Turning().residuals))(x))[:, free]
+        return jacobian.T @ jacobian
+
+
+@pytest.fixture(scope="module")
+def bent():
+    size = SOURCES + NONLINEAR
+    linear = LinearModel.about(Target(Turning(), {"all": Field.independent(np.arange(size))}, np.zeros(size)))
+    bend = Bend.of(linear, linear.target, SOURCES, NONLINEAR, np.random.default_rng(0))
+    return linear, Bend(*map(jnp.asarray, bend)), np.random.default_rng(1).normal(size=(200, size))
+
+
+def test_it_keeps_volume(bent):
+    _, bend, white = bent
+    jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0]))(2 * white)
+    assert np.abs(jacobians - np.eye(white.shape[1])).max() > 3
+    assert np.linalg.det(jacobians) == pytest.approx(1, abs=1e-8)
+
+
+def test_it_leaves_nearly_a_unit_gaussian(bent):
+    linear, bend, white = bent
+
+    def excess(points):
+        energies = [linear.target.energy(values) for values in linear.colour(np.asarray(points).T).T]
+        return np.mean(np.abs(energies - (white**2).sum(1) / 2))
+
+    assert excess(bend(jnp.asarray(white))) < 1 < excess(white) / 10
