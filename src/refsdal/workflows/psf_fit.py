@@ -165,7 +165,8 @@ class PsfFit:
                 seen = near[np.ix_(*[term.nodes + 3 * term.spacing] * 2)]
                 centre = None if one.galaxy is None else (one.galaxy - term.nodes[0]) / term.spacing
                 light = self.x[nodes].reshape(seen.shape)
-                fields[key] = background_prior(light, seen, centre, fields.get(key)).shifted(own[0])
+                if term.stamps.points.shape[1] > 1:  # Nothing tells a lone point's halo from light under it.
+                    fields[key] = background_prior(light, seen, centre, fields.get(key)).shifted(own[0])
                 if one.galaxy is not None:
                     fields.setdefault(f"{key}.hosts", Field.independent(hosts, 1 + light.max()))
                 fields.setdefault(f"{key}.sky", Field.independent(own[-1:], 1e3 + abs(self.x[own[-1]])))
