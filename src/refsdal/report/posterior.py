@@ -17,7 +17,8 @@ _IMPLIED = {"h0_model": "h0", "ddt_model": "ddt", "lens.mass.theta_e": "theta_e_
 
 
 def axis_label(name: str, unit: str) -> str:
-    return name.removeprefix("lens.") + (f"\n({unit})" if unit else "")
+    """A blind's unit is cut to its first word, which fits under a panel."""
+    return name.removeprefix("lens.") + (f"\n({unit.partition(':')[0]})" if unit else "")
 
 
 def plottable(results: Sequence[Result], names: Sequence[str]) -> list[str]:
