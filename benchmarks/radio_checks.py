@@ -29,16 +29,19 @@ FIELD = {"near": (1.9, -1.1, 0.15), "far": (-0.8, 2.7, 0.1)}  # east, north and 
 
 def determinant(options):
     _, posterior, peak = scenes.mode(scenes.like_the_paper(options.vertices)[1])
-    points, found = scenes.typical_points(peak, 6), []
+    points, found = scenes.typical_points(peak, 4), []
+    dense = (
+        scenes.by_route(posterior, DenseSource).log_evidence(points)
+        if options.vertices <= MOST_DENSE
+        else None
+    )
     for seed in range(options.count):
         fast = scenes.ready(scenes.by_route(posterior, IterativeSource), peak, seed)
         found.append(fast.log_evidence(points))
         print(f"seed {seed}: ln E = {found[-1].mean():.2f} +- {fast.correction.error:.2f}", flush=True)
+        if dense is not None:
+            print("  less the dense value, at each draw:", (found[-1] - dense).round(2), flush=True)
     print(f"scatter between seeds: {np.mean(found, axis=1).std(ddof=1):.2f}")
-    if options.vertices <= MOST_DENSE:
-        errors = np.array(found) - scenes.by_route(posterior, DenseSource).log_evidence(points)
-        print(f"largest error of ln E: {np.abs(errors).max():.2f}")
-        print("largest error of a difference between two draws, by seed:", np.ptp(errors, axis=1).round(2))
 
 
 def pulls(options):

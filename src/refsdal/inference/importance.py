@@ -66,7 +66,7 @@ class WeightedDraws:
     def moments(self) -> Peak:
         weights = special.softmax(self.log_weights)
         mean = weights @ self.points
-        return Peak(mean, np.linalg.qr(np.sqrt(weights)[:, None] * (self.points - mean), "r"))
+        return Peak(mean, np.linalg.qr(np.sqrt(weights)[:, None] * (self.points - mean)).R)
 
     def resampled(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The numbers of `count` equally weighted points. Repeats are adjacent, as in a chain that sticks."""

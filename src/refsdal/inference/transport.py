@@ -30,7 +30,7 @@ class Transport:
     def around(cls, peak: Peak, inflation: float) -> "Transport":
         """A Gaussian, with room for the bends that are likely: those of narrow axes by wide ones."""
         _, sigma, directions = np.linalg.svd(peak.axes)
-        plain, bends = {}, {}
+        plain, bends = dict[tuple[int, ...], float](), dict[tuple[int, ...], float]()
         for i in range(len(sigma)):
             plain |= {
                 (_SHIFT, i, -1, -1): 2.0,

@@ -79,7 +79,8 @@ class DenseSource(MeshSource):
         self._weight *= gain[:, None]
 
     def _factor(self, prior: sparse.csc_array, dtype: type = np.float64) -> tuple[np.ndarray, bool]:
-        total, entries = self._weight.astype(dtype), prior.tocoo()
+        total: np.ndarray = self._weight.astype(dtype)
+        entries = prior.tocoo()
         total[entries.coords] += entries.data
         return linalg.cho_factor(total.T, lower=True, overwrite_a=True, check_finite=False)
 

@@ -119,10 +119,8 @@ def _radio_model(problem: completion.Problem, bands: dict[str, Band]) -> Model:
         model = replace_named(model, f"{name}.position", position)
         for number, (key, part) in enumerate(galaxy.parts("mass").items()):
             if any(isinstance(node, Ref) and ".light" in node.name for _, node in walk(part)):
-                free = place is not None and not (number or galaxy.seen)
-                model = replace_named(
-                    model, f"{name}.{key}.center", around(*place, ASTROMETRY) if free else None
-                )  # type: ignore[misc]
+                centre = around(*place, ASTROMETRY) if place and not (number or galaxy.seen) else None
+                model = replace_named(model, f"{name}.{key}.center", centre)
     if model.cosmology is not None:
         model = replace_named(model, "cosmology.h0", 70.0)  # It bends no ray.
     plain = isinstance(light, Pixels) and light.regularization == "gradient"
@@ -137,11 +135,11 @@ def _weighed(
     result: Result, term: VisibilityTerm, sampled: Sampled, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """The true likelihood over the term's, at joint draws. The offsets and strengths are drawn afresh."""
-    lenses = np.asarray(jax.vmap(term.variables)(mass_draws(result, _CHECKS)))
+    lenses = np.asarray(jax.vmap(term.variables)(mass_draws(result, _CHECKS)))  # type: ignore[arg-type]
     (mean, axes, _), shared = sampled.moments, shared_variables(term.layout)
     own = np.setdiff1d(np.arange(len(mean)), shared)
     # With the lens first, a triangular factor gives the others' Gaussian for each lens.
-    lower = np.linalg.qr(axes[:, np.r_[shared, own]], "r").T
+    lower = np.linalg.qr(axes[:, np.r_[shared, own]]).R.T
     white = np.linalg.solve(lower[: len(shared), : len(shared)], (lenses - mean[shared]).T).T
     student = stats.multivariate_t(np.zeros(len(own)), df=10)
     fresh, points = student.rvs(_CHECKS, rng), np.empty((_CHECKS, len(mean)))

@@ -83,7 +83,7 @@ def complete(
     model = completion.with_centres(model, places, theta_e)
     declared = {name: band for name, band in model.data.items() if band.offset is not None}
     (lead, *rest), scatter = reductions, _OFFSET_SCATTER * theta_e
-    offset = Ref(f"data.{lead}.offset", scatter) if lead in declared else around(0, 0, scatter)
+    offset: Any = Ref(f"data.{lead}.offset", scatter) if lead in declared else around(0, 0, scatter)
     bands = dict.fromkeys(rest, Band(offset=offset)) | declared
     model = replace_named(replace(model, data=bands), "source.light", light)
     wanted = starting_values(model, places, Guess(*mass, 0.0, 0.0, 0.0))  # type: ignore[call-arg]
