@@ -4,15 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import ndimage
 
-from refsdal.imaging.detection import find_neighbours
 from refsdal.inference.tree import replace_named
-from refsdal.lensing.geometry import circularize
-from refsdal.light.pixels import Pixels
-from refsdal.light.structure import Structure, structure_prior
-from refsdal.model.image_term import QUASAR
-from refsdal.workflows import first_fit
+from refsdal.workflows import first_fit, revisions
 from refsdal.workflows.assembly import assemble, pixelated, size_limit
 from refsdal.workflows.completion import Problem
 from refsdal.workflows.journal import Journal
@@ -23,8 +17,6 @@ from refsdal.workflows.psf_prior import correction_priors
 SAMPLED = r"^(?!.*\.first_psf\.)|\.extra$"  # The first PSF's shape is frozen once its corrections are free.
 _FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist|knot))"  # What is easily led astray waits for the source.
 _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
-_LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
-_LEAST_NET_LIGHT = 0.5  # of a host, over its absolute light
 
 Sizes = Mapping[tuple[str, str], int]  # by image and source
 
@@ -56,13 +48,15 @@ class Search:
             gain, before = (descent.log_evidence - before) * update_noise, descent.log_evidence
             if 2 * max(descent.fall, gain / 10) < max(_SETTLED * pixels, 0.1):
                 break
-            pilot = _with_fluxes_frozen(descent.with_noise_updated()) if update_noise else descent.end
+            pilot = (
+                revisions.with_fluxes_frozen(descent.with_noise_updated()) if update_noise else descent.end
+            )
         return descent
 
     def find_mode(self, problem: Problem) -> tuple[Descent, Sizes]:
         """A quasar whose host is not seen is fitted again without one."""
         descent, sizes = self._from(first_fit.starting_pilot(problem, assemble(problem)))
-        if not _has_false_host(descent.end):
+        if not revisions.has_false_host(descent.end):
             return descent, sizes
         self.history.clear()
         return self.find_mode(replace(problem, model=replace_named(problem.model, "source.light", ())))
@@ -73,7 +67,7 @@ class Search:
         self.say("light, with the arcs masked")
         pilot = self._coarse(first_fit.fit_light(pilot, self.journal))
         self.history.append(("first PSF", pilot))
-        pilot = _with_fluxes_frozen(pilot)
+        pilot = revisions.with_fluxes_frozen(pilot)
         sizes = _sizes(pilot)
         priors = {name: correction_priors(psf) for name, psf in pilot.fitted_psfs.items()}
         pilot, grids = pilot.freeing(SAMPLED), max(map(len, priors.values()), default=0)
@@ -87,9 +81,9 @@ class Search:
                     pilot = pilot.with_noise(name, pilot.noise(name), pilot.excess[name] / 5)
             scale = 0.7 if priors and not done else 1.0
             descent = self.descend(regridded(pilot, sizes, scale), f"pass {done + 1}")
-            pilot = _with_fluxes_frozen(descent.with_noise_updated())
+            pilot = revisions.with_fluxes_frozen(descent.with_noise_updated())
             self.history.append((f"{min(levels, grids)} of {grids} correction grids", pilot))
-        pilot = regridded(_without_idle_knots(pilot, descent), sizes)
+        pilot = regridded(revisions.without_idle_knots(pilot, descent), sizes)
         descent = self.settle(pilot, "final passes", 4)
         self.history.append(("final", descent.end))
         return descent, sizes
@@ -109,14 +103,14 @@ class Search:
             tries.append(self.descend(self.descend(pilot, "first source").end, "first source"))
         descent = max(tries, key=lambda tried: tried.log_evidence)
         coarse = dict.fromkeys(_sizes(light), first_fit.COARSE_SIZE)
-        pilot = _without_neighbours(descent)
+        pilot = revisions.without_neighbours(descent)
         knots = [
             self.descend(self.descend(placed.freeing("^$"), "knot").end.freeing(""), "knot")
             for placed in with_knot_placed(pilot)
         ]
         if knots:
             pilot = max(knots, key=lambda tried: tried.log_evidence).end
-        pilot = regridded(_with_structure(pilot).freeing(""), coarse)
+        pilot = regridded(revisions.with_structure(pilot).freeing(""), coarse)
         return self.settle(pilot, "coarse source", 3).with_noise_updated()
 
 
@@ -135,60 +129,3 @@ def _sizes(pilot: Pilot) -> dict[tuple[str, str], int]:
         for source, part in pixelated(pilot.problem.model).items():
             sizes[name, source] = part.size or min(max(round(0.7 * np.sqrt(patches)), 40), size_limit(frame))
     return sizes
-
-
-def _has_false_host(pilot: Pilot) -> bool:
-    """Light that is negative about as much as positive is the PSF's error, and would mislead the mass."""
-    model = pilot.problem.model
-    if model.source.quasar is None or not isinstance(model.source.light, Pixels):
-        return False
-    lights = [view["light"]["source"] for view in pilot.views.values()]
-    return all(light.sum() < _LEAST_NET_LIGHT * np.abs(light).sum() for light in lights)
-
-
-def _without_neighbours(descent: Descent) -> Pilot:
-    """Mask what the model leaves over, away from the lens, its arcs and the declared galaxies."""
-    pilot = descent.end
-    problem, theta_e = pilot.problem, pilot.problem.guesses[0].theta_e
-    for name, frame in problem.frames.items():
-        parts, sigma = descent.end.views[name]["parts"], descent.end.noise(name)
-        protected = ndimage.binary_dilation(parts["points"] + parts["galaxies"] > 10 * sigma, iterations=2)
-        protected |= frame.distance_from(0, 0) < 1.35 * theta_e
-        for place in (*problem.places.values(), *problem.points):
-            protected |= frame.distance_from(*place) < 0.4 * theta_e
-        residual = np.where(frame.image.usable, descent.end.residual(name) / sigma, 0)
-        pilot = pilot.masking(name, find_neighbours(residual, protected, threshold=8.0))
-    masked = Descent(replace(descent.start, problem=pilot.problem), descent.record)
-    return masked.with_noise_updated()
-
-
-def _with_structure(pilot: Pilot) -> Pilot:
-    """With the main lens's light free to depart from its ellipses."""
-    fitted = pilot.posterior.model_at(pilot.x)
-    for name, frame in pilot.problem.frames.items():
-        if (term := pilot.term(name)).structure is not None:
-            light, grid = fitted.lens.light, frame.image.grid
-            u, v = circularize(*light.offsets(*grid.coordinates()), *light.ellipticity)
-            galaxies, core = pilot.views[name]["parts"]["galaxies"], frame.fwhm * grid.scale
-            term = replace(term, structure=Structure.of(galaxies, u, v, core, frame.radius))
-            block = term.block("structure")
-            pilot = pilot.with_term(f"data.{name}", term).with_field(block, block, structure_prior())
-    return pilot
-
-
-def _with_fluxes_frozen(pilot: Pilot) -> Pilot:
-    for term in map(pilot.term, pilot.problem.frames):
-        if (fluxes := term.amplitudes(pilot.posterior.split(pilot.x)).get(QUASAR)) is not None:
-            pilot = pilot.with_term(f"data.{term.name}", replace(term, frozen_fluxes=fluxes))
-    return pilot
-
-
-def _without_idle_knots(pilot: Pilot, descent: Descent) -> Pilot:
-    """Fix at zero the PSF's knots that the data do not measure."""
-    x, fields = pilot.x.copy(), dict(pilot.fields)
-    for name, prior in pilot.fields.items():
-        if name.rpartition(".")[0].endswith(".psf"):
-            kept = descent.record["information"][prior.index] > _LEAST_INFORMATION
-            x[prior.index[~kept]] = 0
-            fields[name] = prior.subset(kept)
-    return replace(pilot, x=x, fields={name: prior for name, prior in fields.items() if len(prior.index)})

@@ -1,0 +1,74 @@
+"""What the search for the mode changes in a pilot between its descents."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from refsdal.imaging.detection import find_neighbours
+from refsdal.lensing.geometry import circularize
+from refsdal.light.pixels import Pixels
+from refsdal.light.structure import Structure, structure_prior
+from refsdal.model.image_term import QUASAR
+from refsdal.workflows.pilot import Descent, Pilot
+
+_LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
+_LEAST_NET_LIGHT = 0.5  # of a host, over its absolute light
+
+
+def has_false_host(pilot: Pilot) -> bool:
+    """Light that is negative about as much as positive is the PSF's error, and would mislead the mass."""
+    model = pilot.problem.model
+    if model.source.quasar is None or not isinstance(model.source.light, Pixels):
+        return False
+    lights = [view["light"]["source"] for view in pilot.views.values()]
+    return all(light.sum() < _LEAST_NET_LIGHT * np.abs(light).sum() for light in lights)
+
+
+def without_neighbours(descent: Descent) -> Pilot:
+    """Mask what the model leaves over, away from the lens, its arcs and the declared galaxies."""
+    pilot = descent.end
+    problem, theta_e = pilot.problem, pilot.problem.guesses[0].theta_e
+    for name, frame in problem.frames.items():
+        parts, sigma = descent.end.views[name]["parts"], descent.end.noise(name)
+        protected = ndimage.binary_dilation(parts["points"] + parts["galaxies"] > 10 * sigma, iterations=2)
+        protected |= frame.distance_from(0, 0) < 1.35 * theta_e
+        for place in (*problem.places.values(), *problem.points):
+            protected |= frame.distance_from(*place) < 0.4 * theta_e
+        residual = np.where(frame.image.usable, descent.end.residual(name) / sigma, 0)
+        pilot = pilot.masking(name, find_neighbours(residual, protected, threshold=8.0))
+    masked = Descent(replace(descent.start, problem=pilot.problem), descent.record)
+    return masked.with_noise_updated()
+
+
+def with_structure(pilot: Pilot) -> Pilot:
+    """With the main lens's light free to depart from its ellipses."""
+    fitted = pilot.posterior.model_at(pilot.x)
+    for name, frame in pilot.problem.frames.items():
+        if (term := pilot.term(name)).structure is not None:
+            light, grid = fitted.lens.light, frame.image.grid
+            u, v = circularize(*light.offsets(*grid.coordinates()), *light.ellipticity)
+            galaxies, core = pilot.views[name]["parts"]["galaxies"], frame.fwhm * grid.scale
+            term = replace(term, structure=Structure.of(galaxies, u, v, core, frame.radius))
+            block = term.block("structure")
+            pilot = pilot.with_term(f"data.{name}", term).with_field(block, block, structure_prior())
+    return pilot
+
+
+def with_fluxes_frozen(pilot: Pilot) -> Pilot:
+    """With the PSF's corrections scaled by the present fluxes of the quasar's images."""
+    for term in map(pilot.term, pilot.problem.frames):
+        if (fluxes := term.amplitudes(pilot.posterior.split(pilot.x)).get(QUASAR)) is not None:
+            pilot = pilot.with_term(f"data.{term.name}", replace(term, frozen_fluxes=fluxes))
+    return pilot
+
+
+def without_idle_knots(pilot: Pilot, descent: Descent) -> Pilot:
+    """Fix at zero the PSF's knots that the data do not measure."""
+    x, fields = pilot.x.copy(), dict(pilot.fields)
+    for name, prior in pilot.fields.items():
+        if name.rpartition(".")[0].endswith(".psf"):
+            kept = descent.record["information"][prior.index] > _LEAST_INFORMATION
+            x[prior.index[~kept]] = 0
+            fields[name] = prior.subset(kept)
+    return replace(pilot, x=x, fields={name: prior for name, prior in fields.items() if len(prior.index)})
