@@ -73,13 +73,14 @@ def psf_core(image: ImageProducts, samples: np.ndarray) -> tuple[np.ndarray, Pix
 def psf_maps(image: ImageProducts) -> Pictures:
     psf = image.psf
     values, grid = psf_core(image, psf.values)
+    has_error = bool(psf.error.max() > 1e-6 * psf.values.max())  # That of a fixed PSF is only rounding.
     caption = f"The PSF, as a pixel sees it. Its FWHM is {psf_fwhm(psf) * grid.scale:.3f}\N{DOUBLE PRIME}."
     yield caption, SkyMap(values, grid, "share of the peak", stretched(values, 2e-4)).figure
     yield (
-        "Its mean profile" + ", with the 1-sigma error of one point" * bool(psf.error.any()) + ".",
+        "Its mean profile" + ", with the 1-sigma error of one point" * has_error + ".",
         _profile(psf, grid.scale),
     )
-    if psf.error.any():
+    if has_error:
         yield "Its 1-sigma error.", SkyMap(*psf_core(image, 100 * psf.error), "% of the peak").figure
     if psf.steps:
         change, _ = psf_core(image, 100 * (psf.values - psf.steps[0].psf))
