@@ -1,4 +1,4 @@
-"""The map that straightens a posterior, on a curved one whose modes also turn."""
+"""The map that straightens a posterior, on a curved one that also narrows, and whose modes turn."""
 
 import equinox as eqx
 import jax
@@ -19,7 +19,9 @@ class Turning(eqx.Module):
 
     def residuals(self, x):
         nodes, (a, b, c) = x[:SOURCES], x[SOURCES:]
-        return jnp.append(30 * (nodes[:3] + 0.1 * c * nodes[3:]), 20 * (a + 0.2 * b * c + 0.03 * c**3))
+        return jnp.append(
+            30 * (nodes[:3] + 0.1 * c * nodes[3:]), 20 * jnp.exp(0.3 * c) * (a + 0.2 * b * c + 0.03 * c**3)
+        )
 
     def misfit(self, x):
         return jnp.sum(self.residuals(x) ** 2) / 2
@@ -37,11 +39,12 @@ def bent():
     return linear, Bend(*map(jnp.asarray, bend)), np.random.default_rng(1).normal(size=(200, size))
 
 
-def test_it_keeps_volume(bent):
+def test_its_jacobian_is_as_stated(bent):
     _, bend, white = bent
     jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0]))(2 * white)
     assert np.abs(jacobians - np.eye(white.shape[1])).max() > 3
-    assert np.linalg.det(jacobians) == pytest.approx(1, abs=1e-8)
+    assert np.ptp(bend.log_jacobian(white)) > 1
+    assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend.log_jacobian(2 * white)), abs=1e-8)
 
 
 def test_it_leaves_nearly_a_unit_gaussian(bent):

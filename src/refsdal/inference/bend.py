@@ -1,9 +1,10 @@
-"""A map of unit Jacobian that makes a whitened posterior more nearly Gaussian.
+"""A map that makes a whitened posterior more nearly Gaussian.
 
-Along a few directions t of the nonlinear parameters the posterior curves, and the source's well-measured
-modes turn into its free ones. Either holds a chain back. So every coordinate is offset by a polynomial in
-t, and the source is sheared in proportion to t. Each part depends only on coordinates that come before it in
-one fixed order, so volume is kept and the chains stay exact, however rough the map.
+Along a few directions t of the nonlinear parameters the posterior curves and narrows, and the source's
+well-measured modes turn into its free ones. Each holds a chain back. So every coordinate is offset by a
+polynomial in t, the narrow directions are stretched, and the source is sheared. Each part depends only on
+coordinates that come before it in one fixed order. So the Jacobian is known, and the chains stay exact
+however rough the map.
 """
 
 from collections.abc import Callable
@@ -27,6 +28,7 @@ _LEAST_CURVED = 0.7  # sigma, for one sigma
 _REACHES = (2.0, 2.0, 2.0, 2.0)  # sigma
 _SMALL_STEP = 0.02  # sigma
 _LEAST_JOSTLING = 0.6  # The source's random force on a direction, in units of that direction's own.
+_MOST_STRETCH = 0.5  # e-folds, for one sigma
 _RANK = 160
 
 Force = Callable[[np.ndarray], np.ndarray]  # at rows of whitened coordinates
@@ -41,16 +43,22 @@ class Bend(NamedTuple):
     directions: np.ndarray
     factors: np.ndarray
     offsets: np.ndarray
+    stretches: np.ndarray  # Direction b is widened by exp(t @ stretches[:, b]).
     basis: np.ndarray
     shears: np.ndarray
+
+    def log_jacobian(self, straight: Any) -> Any:
+        return straight[:, -self.directions.shape[1] :] @ (self.stretches.sum(1) @ self.directions)
 
     def __call__(self, straight: Array) -> Array:
         """The linear model's whitened coordinates, for each row."""
         t, source = straight[:, -self.directions.shape[1] :] @ self.directions.T, len(self.basis)
         turned = jnp.einsum("ca,aij,cj->ci", t, self.shears, straight[:, :source] @ self.basis)
-        return (
-            (straight + _products(t, self.factors) @ self.offsets).at[:, :source].add(-turned @ self.basis.T)
+        white = straight + _products(t, self.factors) @ self.offsets
+        white = white.at[:, -self.directions.shape[1] :].add(
+            t * jnp.expm1(t @ self.stretches) @ self.directions
         )
+        return white.at[:, :source].add(-turned @ self.basis.T)
 
     @classmethod
     def of(
@@ -74,7 +82,8 @@ class Bend(NamedTuple):
         jostling = (even_force(white * (np.arange(size) < sources)) @ whole.T).std(0)
         basis, shears = _shears(linear, sources, whole * (jostling > _LEAST_JOSTLING)[:, None], random)
         factors, offsets = _with_cubics(whole, *_quadratics(whole, even_force), force, random)
-        return cls(directions, factors, offsets, basis, shears)
+        stretches = np.triu(-whole @ even_force(whole).T, 1).clip(-_MOST_STRETCH, _MOST_STRETCH)
+        return cls(directions, factors, offsets, stretches, basis, shears)
 
 
 def _directions(prior: np.ndarray, forces: np.ndarray) -> np.ndarray:

@@ -45,7 +45,8 @@ def _whiten(panels: list[Array], bend: Bend, white: Array, gradient: Array) -> A
         start = gradient.shape[1] - panel.shape[1]
         part = gradient[:, start : start + len(panel)]
         total = total.at[:, start:].add(part @ panel)
-    return jax.vjp(bend, white)[1](total)[0]
+    pull = jax.vjp(lambda at: (bend(at), bend.log_jacobian(at).sum()), white)[1]
+    return pull((total, -jnp.ones((), total.dtype)))[0]
 
 
 class _Points(NamedTuple):
@@ -87,6 +88,7 @@ class Sampler:
 
     def __init__(self, target: Target, factor: np.ndarray, bend: Bend) -> None:
         self.target, self.centre, self._bend = target, target.x[target.free], single(bend)
+        self._log_jacobian = bend.log_jacobian
         inverse = lapack.dtrtri(factor)[0]
         edges = np.unique(np.linspace(0, len(inverse), _PANELS + 1).astype(int))
         # Only the upper triangle is stored, since memory traffic sets the cost of these products.
@@ -102,7 +104,7 @@ class Sampler:
         return self._at(white).gradient
 
     def _energies(self, points: _Points) -> np.ndarray:
-        return np.array(in_parallel(self.target.energy, points.values))
+        return in_parallel(self.target.energy, points.values) - self._log_jacobian(points.white)
 
     def advance(
         self,

@@ -12,7 +12,7 @@ _PRIOR_DRAWS = 12
 
 def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     values, vectors = np.linalg.eigh(matrix)
-    return vectors * values**exponent @ vectors.T
+    return vectors * values.clip(1e-12 * values[-1]) ** exponent @ vectors.T
 
 
 class Metric(NamedTuple):
