@@ -15,6 +15,11 @@ MAX_BYTES = 20_000_000
 S = TypeVar("S", bound="Section")
 
 
+def join(prefix: str, key: str | int) -> str:
+    """A key's dotted name."""
+    return f"{prefix}.{key}" if prefix else str(key)
+
+
 def unknown_key(key: str, known: Iterable[str]) -> str:
     """The remedy for a misspelt key."""
     known = sorted(known)

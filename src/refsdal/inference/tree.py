@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from refsdal.errors import InputError
-from refsdal.files.toml import unknown_key
+from refsdal.files.toml import join, unknown_key
 from refsdal.inference.parameters import Component
 
 T = TypeVar("T")
-
-
-def join(prefix: str, key: str | int) -> str:
-    return f"{prefix}.{key}" if prefix else str(key)
 
 
 def children(node: Any) -> dict[str, Any]:

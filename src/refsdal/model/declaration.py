@@ -9,9 +9,10 @@ import equinox as eqx
 from jax import Array
 
 from refsdal.errors import InputError
+from refsdal.files.toml import join
 from refsdal.imaging.psf import GaussianPsf
 from refsdal.inference.parameters import Component, Parameter, parameter, setting
-from refsdal.inference.tree import children, join, with_children
+from refsdal.inference.tree import children, with_children
 from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.geometry import Position
 from refsdal.lensing.lens import Lens

@@ -5,10 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from refsdal.files.toml import join
 from refsdal.inference.compiling import compiled
 from refsdal.inference.layout import Layout
 from refsdal.inference.parameters import Component
-from refsdal.inference.tree import join, walk
+from refsdal.inference.tree import walk
 from refsdal.lensing.flexion import flexion_shift
 from refsdal.lensing.geometry import Position
 from refsdal.lensing.lens import Lens

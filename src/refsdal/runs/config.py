@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from refsdal.errors import InputError
-from refsdal.files.toml import read_toml, unknown_key
+from refsdal.files.toml import join, read_toml, unknown_key
 from refsdal.inference.layout import Layout
 from refsdal.inference.parameters import Ref
-from refsdal.inference.tree import join, map_parameters, replace_named, walk
+from refsdal.inference.tree import map_parameters, replace_named, walk
 from refsdal.model.declaration import Band, Model, Pixel
 from refsdal.runs.config_data import DATA_KINDS, DataSet
 from refsdal.runs.config_data_sets import check_delay_labels, read_data_sets

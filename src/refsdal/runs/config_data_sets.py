@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from refsdal.errors import InputError
+from refsdal.files.toml import join
 from refsdal.runs.config_data import DATA_KINDS, DataKind, DataSet
-from refsdal.runs.config_values import check_label, checked_table, join, naming
+from refsdal.runs.config_values import check_label, checked_table, naming
 
 
 def read_data_sets(

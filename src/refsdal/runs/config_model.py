@@ -9,10 +9,10 @@ from types import NoneType, UnionType
 from typing import Any, NamedTuple
 
 from refsdal.errors import InputError
-from refsdal.files.toml import unknown_key
+from refsdal.files.toml import join, unknown_key
 from refsdal.inference.parameters import Component, Ref
 from refsdal.inference.priors import Prior
-from refsdal.inference.tree import children, join, walk
+from refsdal.inference.tree import children, walk
 from refsdal.lensing.geometry import Position
 from refsdal.lensing.profiles import MASS_PROFILES, MassProfile, Shear
 from refsdal.light.pixels import Pixels

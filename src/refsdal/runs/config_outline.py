@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from refsdal.errors import InputError
-from refsdal.files.toml import read_toml
+from refsdal.files.toml import join, read_toml
 from refsdal.model.redshifts import checked_redshifts
 from refsdal.runs import config_values as values
 from refsdal.runs.config_data import DATA_KINDS, DataSet, check_image
 from refsdal.runs.config_data_sets import check_delay_labels, read_data_sets
-from refsdal.runs.config_values import join
 
 SETTINGS_TABLES = ("variants", "sampler", "blind")
 OTHER_TABLES = ("simulate",)  # These belong to other commands, and a fit ignores them.

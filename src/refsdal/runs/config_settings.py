@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from refsdal.errors import InputError
-from refsdal.inference.tree import join
+from refsdal.files.toml import join
 from refsdal.model.declaration import Model
 from refsdal.runs.config_model import hint_of, read_node, written_node
 from refsdal.runs.config_text import Inline

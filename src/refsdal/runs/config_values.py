@@ -10,17 +10,12 @@ from typing import Annotated, Any
 import pydantic
 
 from refsdal.errors import InputError
-from refsdal.files.toml import unknown_key
+from refsdal.files.toml import join, unknown_key
 
 PRIOR_FORMS = {"uniform": ("lower", "upper"), "log_uniform": ("lower", "upper"), "normal": ("mean", "sigma")}
 RULE = 'give a number, a prior such as { uniform = [0, 1] }, or a tie such as { ref = "lens.light.q" }'
 PLAIN_TYPES = {held.__name__: held for held in (float, int, bool, str)}
 _FINITE = pydantic.ConfigDict(allow_inf_nan=False)
-
-
-def join(prefix: str, key: str | int) -> str:
-    """As `inference.tree.join`, whose package loads JAX."""
-    return f"{prefix}.{key}".removeprefix("" if prefix else ".")
 
 
 def public_name(name: str) -> str:

@@ -11,9 +11,9 @@ from astropy.io import fits
 from refsdal.errors import InputError
 from refsdal.files.atomic import write_text
 from refsdal.files.fits import read_fits_image, split_extension
+from refsdal.files.toml import join
 from refsdal.imaging.kernel import MAX_SIDE
 from refsdal.imaging.optics import AdaptiveOptics
-from refsdal.inference.tree import join
 from refsdal.runs.compilation import cache_compiled_code
 from refsdal.runs.config import read_config
 from refsdal.runs.config_model import model_table

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from refsdal.errors import InputError
-from refsdal.files.toml import unknown_key
+from refsdal.files.toml import join, unknown_key
 from refsdal.imaging.image import Image
 from refsdal.imaging.psf import GaussianPsf
 from refsdal.inference.parameters import Ref
 from refsdal.inference.priors import LogUniform
-from refsdal.inference.tree import children, join, replace_named, walk, with_children
+from refsdal.inference.tree import children, replace_named, walk, with_children
 from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.geometry import Centered, Position
 from refsdal.light.pixels import Pixels

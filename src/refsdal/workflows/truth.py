@@ -7,9 +7,10 @@ import jax
 import numpy as np
 
 from refsdal.errors import InputError
+from refsdal.files.toml import join
 from refsdal.inference.layout import Layout
 from refsdal.inference.parameters import Component, Ref
-from refsdal.inference.tree import join, replace_named, walk
+from refsdal.inference.tree import replace_named, walk
 from refsdal.lensing.distances import Cosmology
 from refsdal.lensing.geometry import Centered, Position
 from refsdal.light.profiles import Sersic
