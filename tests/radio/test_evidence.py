@@ -58,7 +58,7 @@ def test_conjugate_gradients_with_the_interpolated_determinant_give_the_dense_ev
     steps, start = Steps(Journal(), FitSettings(), lambda **_: None), Peak(POINT, 0.1 * np.eye(3))
     peak = steps.climb(dense, start)
     found = steps.climb(iterative, peak._replace(center=peak.center + 2 * peak.axes.sum(axis=0)))
-    assert np.linalg.norm(peak.standardised(found.center)) < 1.5
+    assert dense.log_density(found.center[None])[0] > peak.height - 1  # the tolerance of either climb
     peak = peak._replace(axes=peak.axes / 3)  # This source is too small to measure its width.
     iterative = replace(iterative, correction=steps.correction(iterative, peak))
     points = peak.center + np.random.default_rng(0).standard_normal((10, 3)) @ peak.axes
