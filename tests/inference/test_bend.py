@@ -27,7 +27,7 @@ class Turning(eqx.Module):
         return jnp.sum(self.residuals(x) ** 2) / 2
 
     def gram(self, x, free):
-        jacobian = np.asarray(jax.jit(jax.jacfwd(Turning().residuals))(x))[:, free]
+        jacobian = np.asarray(jax.jit(jax.jacfwd(type(self)().residuals))(x))[:, free]
         return jacobian.T @ jacobian
 
 
@@ -35,7 +35,7 @@ class Turning(eqx.Module):
 def bent():
     size = SOURCES + NONLINEAR
     linear = LinearModel.about(Target(Turning(), {"all": Field.independent(np.arange(size))}, np.zeros(size)))
-    bend = Bend.of(linear, linear.target, SOURCES, NONLINEAR, np.random.default_rng(0))
+    bend = Bend.of(linear, linear.target, SOURCES, np.ones(NONLINEAR, bool), np.random.default_rng(0))
     return linear, Bend(*map(jnp.asarray, bend)), np.random.default_rng(1).normal(size=(200, size))
 
 
@@ -55,3 +55,21 @@ def test_it_leaves_nearly_a_unit_gaussian(bent):
         return np.mean(np.abs(energies - (white**2).sum(1) / 2))
 
     assert excess(bend(jnp.asarray(white))) < 1 < excess(white) / 10
+
+
+class Tangled(Turning):
+    """Every parameter curves every measurement."""
+
+    def residuals(self, x):
+        random = np.random.default_rng(2)
+        linear, quadratic = random.normal(size=(4, len(x))), random.normal(size=(4, len(x), len(x)))
+        return 10.0 ** np.linspace(0, 1.5, 4) * (linear @ x + 0.1 * quadratic @ x @ x)
+
+
+def test_its_jacobian_is_as_stated_however_the_directions_are_tangled():
+    linear = LinearModel.about(Target(Tangled(), {"all": Field.independent(np.arange(9))}, np.zeros(9)))
+    found = Bend.of(linear, linear.target, 0, np.arange(9) != 4, np.random.default_rng(0))
+    bend, white = Bend(*map(jnp.asarray, found)), np.random.default_rng(1).normal(size=(20, 9))
+    jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0]))(white)
+    assert (found.factors > 0).all(1).any()
+    assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend.log_jacobian(white)), abs=1e-8)

@@ -25,10 +25,12 @@ _DRAWS = 24
 _PROBE = 0.25  # sigma
 _CURVED = 4  # directions
 _LEAST_CURVED = 0.7  # sigma, for one sigma
-_REACHES = (2.0, 2.0, 2.0, 2.0)  # sigma
+_ROUNDS, _REACH = 3, 2.0  # of the fit, and its range in sigma
 _SMALL_STEP = 0.02  # sigma
 _LEAST_JOSTLING = 0.6  # The source's random force on a direction, in units of that direction's own.
 _MOST_STRETCH = 0.5  # e-folds, for one sigma
+_FARTHEST = 4.0  # sigma; there the polynomials level off
+_LARGEST_CORRECTION = 5.0  # sigma, at one point in one round
 _RANK = 160
 
 Force = Callable[[np.ndarray], np.ndarray]  # at rows of whitened coordinates
@@ -62,22 +64,31 @@ class Bend(NamedTuple):
 
     @classmethod
     def of(
-        cls, linear: LinearModel, target: Target, sources: int, nonlinear: int, random: np.random.Generator
+        cls,
+        linear: LinearModel,
+        target: Target,
+        sources: int,
+        leading: np.ndarray,
+        random: np.random.Generator,
     ) -> "Bend":
-        """About the target's x, whose free values start with `sources` ones and end with `nonlinear` ones."""
+        """About the target's x. Its free values start with `sources` nodes, and end with the nonlinear ones.
+
+        `leading` marks those of the latter whose valleys are followed.
+        """
         centre, size = target.x[target.free], len(target.free)
-        first, at_centre = size - nonlinear, target.gradient(centre)
+        first, at_centre = size - len(leading), target.gradient(centre)
 
         def force(white: np.ndarray) -> np.ndarray:
             gradients = np.array(in_parallel(target.gradient, centre + linear.colour(white.T).T))
-            return linear.whiten(np.nan_to_num(gradients - at_centre).T).T
+            return linear.whiten(np.nan_to_num(gradients - at_centre, posinf=0, neginf=0).T).T
 
         def even_force(white: np.ndarray) -> np.ndarray:
             return (force(_PROBE * white) + force(-_PROBE * white)) / (2 * _PROBE**2)
 
         white, inverse = random.normal(size=(_DRAWS, size)), np.linalg.inv(linear.factor[first:, first:])
-        prior = inverse.T @ (target.precision[first:, first:] @ inverse)
-        directions = _directions(prior, even_force(white)[:, first:])
+        span = np.linalg.qr(inverse[leading].T)[0]
+        prior = (inverse @ span).T @ (target.precision[first:, first:] @ inverse @ span)
+        directions = _directions(prior, even_force(white)[:, first:] @ span) @ span.T
         whole = np.pad(directions, ((0, 0), (first, 0)))
         jostling = (even_force(white * (np.arange(size) < sources)) @ whole.T).std(0)
         basis, shears = _shears(linear, sources, whole * (jostling > _LEAST_JOSTLING)[:, None], random)
@@ -102,6 +113,7 @@ def _directions(prior: np.ndarray, forces: np.ndarray) -> np.ndarray:
 
 
 def _products(t: Any, factors: Any) -> Any:
+    t = t / (1 + (t / _FARTHEST) ** 4) ** 0.25
     padded = t.__array_namespace__().pad(t, ((0, 0), (1, 0)), constant_values=1)
     return padded[:, factors[:, 0]] * padded[:, factors[:, 1]] * padded[:, factors[:, 2]]
 
@@ -138,8 +150,8 @@ def _with_cubics(
     triples = np.array(list(combinations_with_replacement(curved, 3)))
     factors, offsets = np.r_[factors, triples], np.pad(offsets, ((0, len(triples)), (0, 0)))
     fitted = np.isin(factors, [0, *curved]).all(1)
-    for reach in _REACHES:
-        t = reach * random.uniform(-1, 1, (3 * fitted.sum(), len(directions)))
+    for _ in range(_ROUNDS):
+        t = _REACH * random.uniform(-1, 1, (3 * fitted.sum(), len(directions)))
         t *= np.isin(np.arange(len(directions)) + 1, curved)
         products = _products(t, factors)
         points, held = t @ directions + products @ offsets, directions[curved - 1]
@@ -149,8 +161,10 @@ def _with_cubics(
         # Each point's step is over its own curvature, since the posterior also narrows.
         probe = downhill / np.sqrt(squares)
         curvatures = ((forces - force(points - probe)) * probe).sum(1, keepdims=True).clip(1)
+        curvatures = np.maximum(curvatures, np.sqrt(squares) / _LARGEST_CORRECTION)
         design = np.c_[products[:, fitted], t[:, curved - 1]]
-        offsets[fitted] -= np.linalg.lstsq(design, downhill / curvatures)[0][: fitted.sum()]
+        change = np.linalg.lstsq(design, downhill / curvatures)[0][: fitted.sum()]
+        offsets[fitted] -= _one_way(change, factors[fitted], directions)
     return factors, offsets
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 _PROBE = 0.3  # sigma
-_LEAST_CURVATURE = 0.3
+_CURVATURES = 0.3, 1e4  # the least and the most
 _PRIOR_DRAWS = 12
 
 
@@ -32,10 +32,12 @@ class Metric(NamedTuple):
         """From the true Hessian's last `count` columns, by differencing the `gradients` of rows of points."""
         first = len(centre) - count
         steps = _PROBE * np.eye(count, len(centre), first)
-        change = np.nan_to_num(gradients(centre + steps) - gradients(centre - steps)).astype(float)
+        change = np.nan_to_num(
+            gradients(centre + steps) - gradients(centre - steps), posinf=0, neginf=0
+        ).astype(float)
         coupling, own = np.split(change.T / (2 * _PROBE), [first])
         values, vectors = np.linalg.eigh((own + own.T) / 2 - coupling.T @ coupling)
-        curvature = vectors * np.maximum(np.abs(values), _LEAST_CURVATURE) @ vectors.T
+        curvature = vectors * np.abs(values).clip(*_CURVATURES) @ vectors.T
         return cls(coupling, _PRIOR_DRAWS * np.linalg.inv(curvature), _PRIOR_DRAWS * curvature)
 
     def learning(self, positions: np.ndarray, gradients: np.ndarray) -> "Metric":

@@ -12,7 +12,7 @@ from refsdal.runs.simulate import FIT_CONFIG, write_mock
 from refsdal.workflows.mocks import random_quad
 from refsdal.workflows.result import Result
 
-SEED, SIDE = 1, 64
+SEED, SIDE = 1, 80
 
 
 def run_demo(out: Path) -> tuple[Result, dict[str, float]]:

@@ -16,6 +16,8 @@ from refsdal.workflows.journal import Journal
 from refsdal.workflows.pilot import Descent
 
 _WARM_UP = 10  # trajectories
+# The light's shapes run into walls and plateaus, which a polynomial would follow badly.
+_MASS = r"^(?!data\.|source\.quasar|.*\.light\b|anisotropy)"
 _KEPT_EVERY = 10  # draws; the whole x is kept for the maps of errors
 
 
@@ -42,9 +44,11 @@ class Chains:
     def _bend(self) -> dict[str, np.ndarray]:
         sources = sum(len(self.descent.end.fields[name].index) for name in self.descent.end.sources)
         random = np.random.default_rng(self.seed)
-        return Bend.of(
-            self.descent.linear, self.descent.end.target, sources, self._nonlinear, random
-        )._asdict()
+        pilot = self.descent.end
+        masses = pilot.posterior.spans[SCALARS].start + pilot.matching(_MASS)
+        leading = np.isin(pilot.target.free[-self._nonlinear :], masses)
+        leading[-1] |= not leading.any()
+        return Bend.of(self.descent.linear, pilot.target, sources, leading, random)._asdict()
 
     def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
         sampler, nonlinear, random = self._sampler, self._nonlinear, np.random.default_rng(self.seed)
