@@ -103,7 +103,9 @@ def _directions(prior: np.ndarray, forces: np.ndarray) -> np.ndarray:
     So a narrow direction follows the wide ones, and never the other way about.
     """
     variances, axes = np.linalg.eigh(prior)
-    decades, sizes, found = np.floor(-np.log10(variances.clip(1e-12, 0.99))), [], []
+    decades = np.floor(-np.log10(variances.clip(1e-12, 0.99)))
+    sizes: list[float] = []
+    found: list[np.ndarray] = []
     for decade in np.unique(decades):
         alike = axes[:, decades == decade]
         _, size, mixtures = np.linalg.svd(forces @ alike, full_matrices=False)
@@ -140,7 +142,7 @@ def _with_cubics(
     force: Force,
     random: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where the curvature is strong, its few directions' offsets are fitted further out, and to third order."""
+    """Where the curvature is strong, a few directions' offsets are fitted further out, to third order."""
     sizes = np.linalg.norm(offsets, axis=1)
     if sizes.max() < _LEAST_CURVED:
         return factors, offsets

@@ -1,6 +1,8 @@
 """Gauss-Newton descent to the mode."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -23,9 +25,11 @@ def descend(linear: LinearModel, steps: int) -> tuple[Target, float]:
     # L-BFGS-B's first step has length 1, so the coordinates are scaled to make that the Gauss-Newton step.
     scale = np.linalg.norm(linear.whiten(target.gradient(start))) + 1e-9
 
+    works: list[Callable[[np.ndarray], Any]] = [target.energy, target.gradient]
+
     def fall(white: np.ndarray) -> tuple[float, np.ndarray]:
         values = start + scale * linear.colour(white)
-        energy, gradient = in_parallel(lambda work: work(values), (target.energy, target.gradient))
+        energy, gradient = in_parallel(lambda work: work(values), works)
         if not np.isfinite(energy + gradient.sum()):
             return scale**2 * (1 + white @ white), 2 * scale**2 * white
         return energy - before, scale * linear.whiten(gradient)
