@@ -8,7 +8,9 @@ import pytest
 
 from refsdal.inference.bend import Bend
 from refsdal.inference.field import Field
+from refsdal.inference.hmc import Sampler
 from refsdal.inference.linear import LinearModel
+from refsdal.inference.metric import Metric
 from refsdal.inference.target import Target
 
 SOURCES, NONLINEAR = 6, 3
@@ -55,6 +57,26 @@ def test_it_leaves_nearly_a_unit_gaussian(bent):
         return np.mean(np.abs(energies - (white**2).sum(1) / 2))
 
     assert excess(bend(jnp.asarray(white))) < 1 < excess(white) / 10
+
+
+def test_chains_through_it_draw_the_posterior(bent):
+    linear, bend, _ = bent
+    b, c = np.meshgrid(*[np.linspace(-6, 6, 241)] * 2)
+    spread = np.hypot(1, np.exp(-0.3 * c) / 20)  # a and the nodes are integrated in closed form.
+    weights = np.exp(-0.3 * c - (b**2 + c**2 + ((0.2 * b * c + 0.03 * c**3) / spread) ** 2) / 2) / spread
+    weights *= (1 + 900 * (1 + 0.01 * c**2)) ** -1.5
+    sampler, random = (
+        Sampler(linear.target, linear.factor, Bend(*map(np.asarray, bend))),
+        np.random.default_rng(3),
+    )
+    white = np.zeros((4, SOURCES + NONLINEAR))
+    draws = sampler.advance(
+        white, 300, 0.4, Metric.from_hessian(sampler.gradients, white[0], NONLINEAR), random
+    ).x
+    mean = np.average(c, weights=weights)
+    assert mean < -0.25
+    assert draws[..., -1].mean() == pytest.approx(mean, abs=0.1)
+    assert draws[..., -1].std() == pytest.approx(np.average((c - mean) ** 2, weights=weights) ** 0.5, rel=0.1)
 
 
 class Tangled(Turning):
