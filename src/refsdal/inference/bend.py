@@ -92,8 +92,9 @@ class Bend(NamedTuple):
         whole = np.pad(directions, ((0, 0), (first, 0)))
         jostling = (even_force(white * (np.arange(size) < sources)) @ whole.T).std(0)
         basis, shears = _shears(linear, sources, whole * (jostling > _LEAST_JOSTLING)[:, None], random)
-        factors, offsets = _with_cubics(whole, *_quadratics(whole, even_force), force, random)
-        stretches = np.triu(-whole @ even_force(whole).T, 1).clip(-_MOST_STRETCH, _MOST_STRETCH)
+        factors, offsets, own = _quadratics(whole, even_force)
+        factors, offsets = _with_cubics(whole, factors, offsets, force, random)
+        stretches = np.triu(-whole @ own.T, 1).clip(-_MOST_STRETCH, _MOST_STRETCH)
         return cls(directions, factors, offsets, stretches, basis, shears)
 
 
@@ -126,13 +127,13 @@ def _one_way(offsets: np.ndarray, factors: np.ndarray, directions: np.ndarray) -
     return offsets - (offsets @ directions.T * earlier) @ directions
 
 
-def _quadratics(directions: np.ndarray, even_force: Force) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of directions, the offset that cancels its force."""
+def _quadratics(directions: np.ndarray, even_force: Force) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each pair of directions, the offset that cancels its force; and each direction's own force."""
     rows, columns = np.triu_indices(len(directions))
     means = even_force((directions[rows] + directions[columns]) / 2)
     own, factors = means[rows == columns], np.column_stack([0 * rows, rows + 1, columns + 1])
     offsets = (own[rows] + own[columns] - 4 * means) / (1 + (rows == columns))[:, None]
-    return factors, _one_way(offsets, factors, directions)
+    return factors, _one_way(offsets, factors, directions), own
 
 
 def _with_cubics(

@@ -42,9 +42,8 @@ class Chains:
         return sum(len(field.index) for field in self.descent.end.fields.values() if not field.tuned)
 
     def _bend(self) -> dict[str, np.ndarray]:
-        sources = sum(len(self.descent.end.fields[name].index) for name in self.descent.end.sources)
-        random = np.random.default_rng(self.seed)
-        pilot = self.descent.end
+        pilot, random = self.descent.end, np.random.default_rng(self.seed)
+        sources = sum(len(pilot.fields[name].index) for name in pilot.sources)
         masses = pilot.posterior.spans[SCALARS].start + pilot.matching(_MASS)
         leading = np.isin(pilot.target.free[-self._nonlinear :], masses)
         leading[-1] |= not leading.any()
