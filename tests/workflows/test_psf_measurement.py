@@ -96,6 +96,13 @@ def test_on_a_galaxy_and_a_ring_the_core_is_measured_and_the_error_covers_the_ha
     assert windowed_centroid(found.values, 36, 36, 3) == pytest.approx((36, 36), abs=0.05)
 
 
+def test_the_errors_of_very_bright_points_cover_their_pixel_phase():
+    points = np.array([(36.2, 25.8, 5e4), (32.3, 33.7, 4e4), (14.8, 32.2, 3e4), (20.7, 11.3, 2e4)])
+    found = rd.measure_psf(image_of(frame(49, points)), points[:, :2].round(), radius=12)
+    table = np.array(found.points)
+    assert 0.3 < np.sqrt(np.mean(((table[:, :2] - points[:, :2]) / table[:, 3:5]) ** 2)) < 2
+
+
 def test_a_saturated_star_gives_only_its_wings_and_no_pixel_counts_twice():
     pixels = frame(70, [(20.2, 30.4, 60000), (45.7, 33.1, 4000)]).clip(max=1000)
     image, points = usable_points(image_of(pixels), [(20, 30), (46, 33)])

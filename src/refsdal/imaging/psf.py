@@ -47,11 +47,11 @@ class GaussianPsf(Component):
     gaussians: tuple[PsfGaussian, ...]
 
     @classmethod
-    def default(cls, has_guess: bool) -> Self:
+    def default(cls, has_guess: bool, widest: float = math.inf) -> Self:
+        """`widest` limits the Gaussians' sigma, in FWHM."""
         weight = Normal(-4.0 if has_guess else 0.0, 1.5)
-        return cls(
-            tuple(PsfGaussian(weight, Normal(math.log(width), 0.3)) for width in (0.35, 0.7, 1.6, 3.5, 8))
-        )
+        widths = [width for width in (0.35, 0.7, 1.6, 3.5, 8) if width <= widest]
+        return cls(tuple(PsfGaussian(weight, Normal(math.log(width), 0.3)) for width in widths))
 
 
 def _denoised(kernel: Kernel) -> np.ndarray:

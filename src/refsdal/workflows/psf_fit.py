@@ -30,18 +30,13 @@ from refsdal.workflows.psf_start import first_posterior, grouped
 
 SMALL_STEP = 1e-4
 _FIRST_ERROR = 0.05  # of the light, until the residuals tell better
-_FIRST_PASSES, _FREE_PASSES, _LAST_PASSES = (
-    4,
-    2,
-    6,
-)  # of the first PSF, with corrections, and at most to settle
+_FIRST_PASSES = 4  # of the first PSF alone
+_FREE_PASSES = 2  # with corrections, and a changing noise
+_LAST_PASSES = 6  # at most, to settle
 _SETTLED = 0.01  # the change in the PSF at which the passes stop
 _DRAWS = 8
-_LAST = {
-    CORRECTION: 1,
-    POINTS: 2,
-    SCALARS: 3,
-}  # the order of a term's blocks, in which its Hessian is quickest
+# The order of a term's blocks in which its Hessian is quickest.
+_LAST = {CORRECTION: 1, POINTS: 2, SCALARS: 3}
 
 sample = jax.jit(ShapedPsf.sample)
 
@@ -133,8 +128,11 @@ class PsfFit:
             terms[name] = replace(terms[name], stamps=replace(terms[name].stamps, whitener=stack))
         return replace(self, posterior=Posterior(self.posterior.layout, terms), excess=tuple(excess))
 
-    def with_noise_updated(self, linear: LinearModel) -> Self:
-        """With photon noise from the model, and the model's own error from the residuals."""
+    def with_noise_updated(self, linear: LinearModel, may_grow: bool) -> Self:
+        """With photon noise from the model, and the model's own error from the residuals.
+
+        Until the corrections are free, that error would grow to excuse what they are to fit.
+        """
         light, excess = [np.asarray(sum(parts.values())) for parts in self.parts], []
         drawn = [self.parts_at(x) for x in self.nearby(linear, _DRAWS)]
         for number, (one, parts) in enumerate(zip(self.stamps, self.parts, strict=True)):
@@ -142,7 +140,8 @@ class PsfFit:
             variance = one.image.variance(light[number]) * self.correlation[REACH, REACH]
             spread = np.mean(np.square(changes), 0) / (variance + self.excess[number])
             residual = one.image.pixels - light[number]
-            excess.append(excess_variance(residual, variance, spread, parts, one.image.usable))
+            measured = excess_variance(residual, variance, spread, parts, one.image.usable)
+            excess.append(measured if may_grow else np.minimum(measured, self.excess[number]))
         return self._with_noise(light, excess)
 
     def nearby(self, linear: LinearModel, count: int) -> list[np.ndarray]:
@@ -222,7 +221,7 @@ def fit_psf(cutouts: list[Cutout], points: Points, reach: int) -> tuple[PsfFit, 
             fit = fit.with_corrections()
         fit, linear = fit.with_background_priors().descended()
         if done not in (0, 1, _FIRST_PASSES - 1):
-            fit = fit.with_noise_updated(linear)
+            fit = fit.with_noise_updated(linear, may_grow=done >= _FIRST_PASSES)
     for _ in range(_LAST_PASSES):  # The noise and the priors' layout now stay, or the passes would oscillate.
         before, fit = fit.core(), fit.descended()[0]
         if np.linalg.norm(fit.core() - before) < _SETTLED * np.linalg.norm(before):

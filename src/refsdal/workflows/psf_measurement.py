@@ -18,6 +18,7 @@ from refsdal.workflows.result import ImageProducts, PsfProducts
 
 OVERSAMPLING = 3
 LEAK = 0.25  # the 1-sigma share of the extended light under the points that is mistaken for their own
+_PIXEL_PHASE = 0.001  # FWHM; the rms shift of a noiseless point, from the ripple between the PSF's knots
 _REACH = 10  # FWHM
 _DRAWS = 48
 _LARGEST_ERROR = 0.25
@@ -109,7 +110,8 @@ def measure_psf(
             "give brighter or more isolated points with --at X,Y"
         )
     stamps = _stamp_products(fit, psf)
-    rows = zip(table, tables.std(0), _mismatches(fit, stamps, table), ~points.whole, strict=True)
+    errors = np.hypot(tables.std(0), _PIXEL_PHASE * fit.fwhm * np.array([1, 1, 0]))
+    rows = zip(table, errors, _mismatches(fit, stamps, table), ~points.whole, strict=True)
     found = tuple(
         MeasuredPoint._make([*np.r_[row, error, off].tolist(), bool(cut)]) for row, error, off, cut in rows
     )

@@ -53,7 +53,8 @@ def first_posterior(
                 f"{_MOST_SAMPLES * stride}; give a --radius below {reach}, or fewer points with --at X,Y"
             )
         terms[name] = StampTerm(name, spacing, stride, psf, stamps, None)  # type: ignore[arg-type]
-    posterior = Posterior(Layout.of(GaussianPsf.default(guess is not None)), terms)
+    # A Gaussian that is nearly flat within the PSF's reach could not be told from the light around it.
+    posterior = Posterior(Layout.of(GaussianPsf.default(guess is not None, 0.6 * reach / fwhm)), terms)
     x = np.zeros(posterior.spans[SCALARS].stop)
     for name, term in terms.items():
         x[posterior.spans[name]] = np.ravel([_first_light(one, term, fwhm) for one in groups[name]]) / unit
