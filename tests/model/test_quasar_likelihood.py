@@ -42,9 +42,9 @@ def test_the_misfit_is_that_of_image_positions_and_correlated_delays():
 
     seen = np.column_stack([x, y]) + offsets
     images = {label: rd.Position(-a, b) for label, (a, b) in zip("ABCD", seen.tolist(), strict=True)}
-    model = model_of(rd.SIE(theta_e=1.2, e1=0.15, e2=-0.1), rd.Quasar(images, astrometric_error=ERROR))
+    model = model_of(rd.SIE(theta_e=1.2, e1=0.15, e2=-0.1), rd.Quasar(images, ERROR, 0.0))
     pairs = {f"{label}-A": (day, 1.0) for label, day in zip("BCD", measured, strict=True)}
-    term = QuasarTerm.build(model, rd.Delays(pairs, covariance.tolist()))
+    term = QuasarTerm.build(model, 1.2, rd.Delays(pairs, covariance.tolist()))
     found = jax.jit(QuasarTerm.misfit)(term, model, {SOURCE_OFFSET: np.zeros(2)})
     assert found == pytest.approx(expected, abs=0.03)
 

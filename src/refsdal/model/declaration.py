@@ -50,12 +50,14 @@ class Quasar(Component):
 
     `images` maps a label to a rough place: a pixel (x, y) or a `Position`. A `Position` made of priors, such
     as a radio position, is used as it stands. With no images given, they are searched for. The images must
-    trace back to one source within `astrometric_error` (arcsec), which allows for substructure.
+    trace back to one source within `astrometric_error` (arcsec) and `deflection_error`. That is the rms
+    deflection, over the Einstein radius, of what a smooth model lacks, and is magnified with each image.
     `knot` adds a second point source, at about this offset from the quasar in the source plane.
     """
 
     images: dict[str, Any] = eqx.field(default=None, converter=_places)
     astrometric_error: float = setting(0.005)
+    deflection_error: float = setting(0.002)
     knot: Position | None = None
 
     def __check_init__(self) -> None:
@@ -63,6 +65,8 @@ class Quasar(Component):
             raise InputError("quasar.images: a lensed quasar has at least two images; list them all")
         if not self.astrometric_error > 0:
             raise InputError("quasar.astrometric_error: give a positive number of arcseconds")
+        if not 0 <= self.deflection_error < 0.1:
+            raise InputError("quasar.deflection_error: give a share of the Einstein radius, from 0 to 0.1")
 
 
 class Galaxy(Component):

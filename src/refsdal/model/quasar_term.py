@@ -1,15 +1,16 @@
 """The quasar's images must share one source, and have the measured delays and flux ratios."""
 
-import math
 from dataclasses import replace
 from typing import Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from refsdal.lensing.distances import delay_days
+from refsdal.model.astrometry import Astrometry
 from refsdal.model.covariance import log_determinant_of, whitening_of
 from refsdal.model.declaration import Model
 from refsdal.model.delays import Delays
@@ -24,6 +25,18 @@ def image_positions(model: Model) -> tuple[Array, Array]:
     assert model.source.quasar is not None
     x, y = zip(*(place.xy for _, place in sorted(model.source.quasar.images.items())), strict=True)
     return jnp.stack(x), jnp.stack(y)
+
+
+def _inverted(jacobian: Array) -> tuple[Array, Array]:
+    """Each image's signed magnification, and its magnification matrix."""
+    (a, b), (c, d) = jacobian
+    magnification = 1 / (a * d - b * c)
+    return magnification, (jnp.stack([d, -b, -c, a]) * magnification).T.reshape(-1, 2, 2)
+
+
+@jax.jit
+def _magnifications(model: Model) -> Array:
+    return _inverted(model.tracer().differenced(*image_positions(model))[1])[1]
 
 
 class FluxRatios(eqx.Module):
@@ -55,24 +68,32 @@ class QuasarTerm(Term):
     differences: Array
     days: Array
     whitening: Array
-    astrometric_error: Array
+    astrometry: Astrometry
     ratios: FluxRatios | None = None
 
     @classmethod
-    def build(cls, model: Model, delays: Delays | None, fluxes: Fluxes | None = None) -> Self:
-        assert model.source.quasar is not None
-        labels = tuple(sorted(model.source.quasar.images))
+    def build(cls, model: Model, theta_e: float, delays: Delays | None, fluxes: Fluxes | None = None) -> Self:
+        """`theta_e` is a rough Einstein radius. The images count as unmagnified until they are renewed."""
+        quasar = model.source.quasar
+        assert quasar is not None
+        labels = tuple(sorted(quasar.images))
         arrays = np.zeros((0, len(labels))), np.zeros(0), np.zeros((0, 0))
         if delays is not None:
             arrays = delays.differences(labels), delays.days, whitening_of(delays.covariance)  # type: ignore[assignment]
-        error, ratios = model.source.quasar.astrometric_error, fluxes and FluxRatios.build(fluxes, labels)
-        return cls(labels, delays.pairs if delays else (), *map(jnp.asarray, (*arrays, error)), ratios)  # type: ignore[call-arg, arg-type]
+        unmagnified = np.tile(np.eye(2), (len(labels), 1, 1))
+        astrometry = Astrometry.of(quasar.astrometric_error, quasar.deflection_error * theta_e, unmagnified)
+        ratios = fluxes and FluxRatios.build(fluxes, labels)
+        return cls(labels, delays.pairs if delays else (), *map(jnp.asarray, arrays), astrometry, ratios)  # type: ignore[call-arg, arg-type]
+
+    def renewed(self, model: Model) -> Self:
+        """With the images' errors stretched by this model's magnifications."""
+        return replace(self, astrometry=self.astrometry.magnified(np.asarray(_magnifications(model))))
 
     def loosened(self, factor: float) -> Self:
         """With all errors this many times larger."""
         return replace(
             self,
-            astrometric_error=self.astrometric_error * factor,
+            astrometry=self.astrometry.loosened(factor),
             whitening=self.whitening / factor,
             ratios=self.ratios and replace(self.ratios, whitening=self.ratios.whitening / factor),
         )
@@ -83,17 +104,15 @@ class QuasarTerm(Term):
 
     @property
     def log_determinant(self) -> Array:
-        astrometry = (2 * len(self.labels) - 2) * jnp.log(2 * math.pi * self.astrometric_error**2)
-        total = astrometry + log_determinant_of(self.whitening)
+        total = self.astrometry.log_determinant + log_determinant_of(self.whitening)
         return total + log_determinant_of(self.ratios.whitening) if self.ratios else total
 
     def _solve(self, model: Model, blocks: Blocks) -> tuple[Array, Array, Array, Array]:
         """The images' misses over their error, the source position, the magnifications and the delays."""
         lens, (x, y) = model.tracer(), image_positions(model)
-        (beta_x, beta_y), ((a, b), (c, d)) = lens.differenced(x, y)
-        magnification = 1 / (a * d - b * c)
-        weight = jnp.tile(magnification, 2) / self.astrometric_error
-        first, second = jnp.concatenate([d, -c]) * weight, jnp.concatenate([-b, a]) * weight
+        (beta_x, beta_y), jacobian = lens.differenced(x, y)
+        magnification, matrices = _inverted(jacobian)
+        first, second = jnp.einsum("iab,ibc->cai", self.astrometry.whitening, matrices).reshape(2, -1)
         misses = first * jnp.tile(beta_x - beta_x[0], 2) + second * jnp.tile(beta_y - beta_y[0], 2)
         # Least squares for the two coordinates, by Gram-Schmidt.
         lean = first @ second / (first @ first)

@@ -41,7 +41,8 @@ def assemble(problem: Problem) -> Posterior:
     for name, frame in problem.frames.items():
         terms[f"data.{name}"] = _image_term(name, frame, problem, start)
     if model.source.quasar is not None:
-        terms["quasar"] = QuasarTerm.build(model, problem.only(Delays), problem.only(Fluxes))
+        theta_e = float(problem.guesses[0].theta_e)
+        terms["quasar"] = QuasarTerm.build(model, theta_e, problem.only(Delays), problem.only(Fluxes))
     terms |= declared_terms(problem, layout, terms)
     for name, item in problem.others.items():
         if isinstance(item, Term):

@@ -84,7 +84,7 @@ def of_quasar(
     if misses[: 2 * count].max() > _LARGEST_MISS:
         yield (
             f"The model misses a quasar image by {misses[: 2 * count].max():.0f} times"
-            " quasar.astrometric_error. Check that each listed point is an image, and add any nearby galaxy"
+            " its error. Check that each listed point is an image, and add any nearby galaxy"
             ' or a mass of type "multipoles".'
         )
     elif misses.max() > _LARGEST_MISS:

@@ -78,7 +78,7 @@ def with_mass_from_quasar(pilot: Pilot) -> Pilot:
     if not isinstance(tied, QuasarTerm) or not len(free):
         return pilot
     term, scalars = (
-        tied.loosened(0.02 / float(tied.astrometric_error)),
+        tied.loosened(0.02 / float(tied.astrometry.error)),
         pilot.x[pilot.posterior.spans[SCALARS]],
     )
 

@@ -22,6 +22,7 @@ from refsdal.inference.threads import in_parallel
 from refsdal.light.regularization import source_prior
 from refsdal.model.image_term import ImageTerm
 from refsdal.model.posterior import Posterior
+from refsdal.model.quasar_term import QuasarTerm
 from refsdal.model.term import SCALARS, Term
 from refsdal.workflows.assembly import pixelated
 from refsdal.workflows.completion import Problem
@@ -90,13 +91,15 @@ class Pilot:
     def fitted_psfs(self) -> dict[str, ShapedPsf]:
         return _fitted_psfs(self.posterior, self.x)
 
-    def with_blurs_renewed(self) -> Self:
-        """With the extended light blurred by the present PSFs, until the next renewal.
+    def renewed(self) -> Self:
+        """With the quasar's errors magnified by the present lens, and extended light blurred by the present PSFs.
 
-        Were it to follow them, the mode would lie at too sharp a PSF, which lets the source be smoother
+        Were the blur to follow them, the mode would lie at too sharp a PSF, which lets the source be smoother
         (Levin et al. 2009).
         """
-        pilot = self
+        pilot, quasar = self, self.posterior.terms.get("quasar")
+        if isinstance(quasar, QuasarTerm):
+            pilot = pilot.with_term("quasar", quasar.renewed(self.posterior.model_at(self.x)))
         for name, psf in self.fitted_psfs.items():
             term = self.term(name)
             pilot = pilot.with_term(f"data.{name}", replace(term, blur=term.canvas.blur(psf)))
@@ -183,7 +186,7 @@ class Descent:
 
     @classmethod
     def of(cls, start: Pilot, journal: Journal, steps: int = 100) -> "Descent":
-        descent = cls(start.with_blurs_renewed())
+        descent = cls(start.renewed())
         object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps)))
         return descent
 
