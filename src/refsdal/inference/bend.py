@@ -23,13 +23,14 @@ from refsdal.inference.threads import in_parallel
 _DIRECTIONS = 8
 _DRAWS = 24
 _PROBE = 0.25  # sigma
-_CURVED = 4  # directions
+_CURVED = 5  # directions
 _LEAST_CURVED = 0.7  # sigma, for one sigma
-_ROUNDS, _REACH = 3, 2.0  # of the fit, and its range in sigma
+_ROUNDS = 3
+_REACH = 3.5  # of the fit, in the linear model's sigma, which a faint source makes up to twice too small
 _SMALL_STEP = 0.02  # sigma
-_LEAST_JOSTLING = 0.6  # The source's random force on a direction, in units of that direction's own.
+_LEAST_JOSTLING = 0.25  # The source's random force on a direction, in units of that direction's own.
 _MOST_STRETCH = 0.5  # e-folds, for one sigma
-_FARTHEST = 4.0  # sigma; there the polynomials level off
+_FARTHEST = 7.0  # sigma; there the polynomials level off
 _LARGEST_CORRECTION = 5.0  # sigma, at one point in one round
 _RANK = 160
 

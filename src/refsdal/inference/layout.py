@@ -119,6 +119,11 @@ class Layout(eqx.Module):
             values[name] += values[target]
         return values
 
+    def traded(self, nodes: Array) -> Array:
+        """The free parameters as others trade against them, with a row for each of these u."""
+        size = len(self.free_names)
+        return jax.vmap(lambda u: jnp.concatenate(self._per_group("traded", jnp.full(size, u))))(nodes)
+
     def bind(self, u: Array) -> Any:
         """The tree, with a number in the place of each parameter."""
         values = self.values(u)

@@ -33,6 +33,10 @@ class Prior(eqx.Module):
     def within(self, lower: float, upper: float) -> "Prior":
         """This prior for a parameter that is physical only between the bounds."""
 
+    def traded(self, u: ArrayLike) -> Array:
+        """The value, on the scale in which a likelihood's ridges are expected to be straight."""
+        return self.from_normal(u)
+
 
 def _quantile_to_normal(quantile: ArrayLike) -> Array:
     return ndtri(jnp.clip(quantile, 1e-6, 1 - 1e-6))
@@ -73,6 +77,9 @@ class LogUniform(Uniform):
     def to_normal(self, value: ArrayLike) -> Array:
         ratio = jnp.maximum(value / self.lower, 1)
         return _quantile_to_normal(jnp.log(ratio) / jnp.log(self.upper / self.lower))
+
+    def traded(self, u: ArrayLike) -> Array:
+        return jnp.log(self.from_normal(u))
 
 
 class Normal(Prior):

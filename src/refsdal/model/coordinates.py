@@ -3,7 +3,6 @@
 Delays pin h0 / (lambda_int (1 - kappa_ext)), and images pin the mass of stars and halo together. In the
 declared parameters each is a thin curved ridge. So the standard normal variable of h0, or of the halo's
 kappa_s, stands for the pinned combination instead, and one more term puts the declared prior in its place.
-The slope's ridge is straight in the slope itself, so its variable is linear in that.
 """
 
 import dataclasses
@@ -64,14 +63,6 @@ class Coordinate(eqx.Module):
         return lower + width * (jax.nn.softplus((straight - lower) / width) - above), log_slope
 
 
-class SlopeCoordinate(Coordinate):
-    """u measures the slope from the middle of its uniform prior."""
-
-    def gain_and_offset(self, values: Mapping[str, Array]) -> tuple[Array, Array]:
-        width = self.prior.upper - self.prior.lower
-        return width, self.prior.lower - width / 2
-
-
 class HubbleCoordinate(Coordinate):
     """u measures h0_model."""
 
@@ -111,6 +102,10 @@ class ModelLayout(Layout):
 
     def values(self, u: Array) -> dict[str, Array]:
         return self._measured(u)[0]
+
+    def traded(self, nodes: Array) -> Array:
+        measured = np.isin(self.free_names, [each.name for each in self.coordinates])
+        return jnp.where(measured, nodes[:, None], Layout.traded(self, nodes))
 
     def bind(self, u: Array) -> Model:
         return in_own_planes(Layout.bind(self, u))

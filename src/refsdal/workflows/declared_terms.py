@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from refsdal.inference.parameters import Ref
-from refsdal.inference.priors import Prior, Uniform
+from refsdal.inference.priors import Prior
 from refsdal.inference.tree import walk
 from refsdal.lensing.profiles import NFW
 from refsdal.model.coordinates import (
@@ -13,7 +13,6 @@ from refsdal.model.coordinates import (
     HaloCoordinate,
     HubbleCoordinate,
     ModelLayout,
-    SlopeCoordinate,
 )
 from refsdal.model.delays import Delays
 from refsdal.model.dispersions import Dispersions
@@ -37,9 +36,6 @@ def _coordinates(problem: Problem) -> Iterator[Coordinate]:
         usual = float(prior.from_normal(0.0))
         yield HubbleCoordinate("cosmology.h0", prior, 0.01 * usual, usual)
     masses = {f"lens.{key}": part for key, part in model.lens.parts("mass").items()}
-    for name, part in masses.items():
-        if type(slope := getattr(part, "slope", None)) is Uniform:
-            yield SlopeCoordinate(f"{name}.slope", slope, 0.04 * (slope.upper - slope.lower))
     stars = {
         f"{name}.mass_to_light": part.unit_mean_convergence(radius)
         for name, part in masses.items()

@@ -9,6 +9,7 @@ import numpy as np
 from refsdal.inference.bend import Bend
 from refsdal.inference.hmc import Run, Sampler, acceptance, corrected_step, divergences
 from refsdal.inference.metric import Metric
+from refsdal.inference.ridges import NODES, Straightened
 from refsdal.inference.threads import in_parallel
 from refsdal.model.reported import reported
 from refsdal.model.term import SCALARS
@@ -16,6 +17,7 @@ from refsdal.workflows.journal import Journal
 from refsdal.workflows.pilot import Descent
 
 _WARM_UP = 10  # trajectories
+_SHORTEST_RUN = 10  # draws
 # The light's shapes run into walls and plateaus, which a polynomial would follow badly.
 _MASS = r"^(?!data\.|source\.quasar|.*\.light\b|anisotropy)"
 _KEPT_EVERY = 10  # draws; the whole x is kept for the maps of errors
@@ -41,13 +43,21 @@ class Chains:
     def _nonlinear(self) -> int:
         return sum(len(field.index) for field in self.descent.end.fields.values() if not field.tuned)
 
+    @cached_property
+    def _target(self) -> Straightened:
+        pilot = self.descent.end
+        span, layout = pilot.posterior.spans[SCALARS], pilot.posterior.layout
+        traded = np.asarray(jax.jit(type(layout).traded)(layout, NODES))
+        parameters = traded[:, pilot.fields[SCALARS].index - span.start]
+        return Straightened.of(pilot.target, self.descent.linear, parameters)
+
     def _bend(self) -> dict[str, np.ndarray]:
         pilot, random = self.descent.end, np.random.default_rng(self.seed)
         sources = sum(len(pilot.fields[name].index) for name in pilot.sources)
         masses = pilot.posterior.spans[SCALARS].start + pilot.matching(_MASS)
         leading = np.isin(pilot.target.free[-self._nonlinear :], masses)
         leading[-1] |= not leading.any()
-        return Bend.of(self.descent.linear, pilot.target, sources, leading, random)._asdict()
+        return Bend.of(self.descent.linear, self._target, sources, leading, random)._asdict()
 
     def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
         sampler, nonlinear, random = self._sampler, self._nonlinear, np.random.default_rng(self.seed)
@@ -62,7 +72,7 @@ class Chains:
 
     @cached_property
     def _sampler(self) -> Sampler:
-        return Sampler(self.descent.end.target, self.descent.linear.factor, self.bend)
+        return Sampler(self._target, self.descent.linear.factor, self.bend)
 
     def _reported(self, x: np.ndarray) -> dict[tuple[str, str], np.ndarray]:
         pilot = self.descent.end
@@ -79,13 +89,20 @@ class Chains:
 
     def advance(self, draws: int) -> None:
         """Warm-up is short, so the step and the metric are corrected between runs, by less each time."""
+        wanted = self.length + draws
+        while self.length < wanted:
+            self._run(min(wanted - self.length, max(_SHORTEST_RUN, self.length // 3)))
+
+    def _run(self, draws: int) -> None:
         white = (self.records[-1] if self.records else self.warm)["white"]
         random = np.random.default_rng([*self.seed, 1 + len(self.records)])
         run = self.journal.step(
             lambda: self._record(self._sampler.advance(white, draws, self.step, self.metric, random))
         )
         self.records.append(run)
-        self.step = corrected_step(self.step, run["energy_errors"], 2.0 / np.sqrt(len(self.records)))
+        self.step = corrected_step(
+            self.step, run["energy_errors"], 1.5 * np.sqrt(min(1, 2 * draws / self.length))
+        )
         self.metric = self.metric.learning(run["positions"], run["gradients"])
 
     def joined(self, key: str) -> np.ndarray:
