@@ -22,7 +22,7 @@ from refsdal.workflows.mocks import random_quad
 from refsdal.workflows.pilot import Descent
 
 NAMES = ("lens.mass.slope", "ddt_model", "theta_e_total")
-DRAWS = 60
+CHAINS, DRAWS = 2, 90
 
 
 def numbers(result: rd.Result) -> dict:
@@ -34,7 +34,7 @@ def numbers(result: rd.Result) -> dict:
 
 
 def fit_mock(seed: int) -> dict:
-    mock, settings, journal = random_quad(seed), rd.FitSettings(max_draws=DRAWS), Journal()
+    mock, settings, journal = random_quad(seed), rd.FitSettings(chains=CHAINS, max_draws=DRAWS), Journal()
     model, data = mock.fit_inputs()
     modes = find_modes(model, data, settings, journal)
     pilot = modes[0].descent.end.freeing(r"^(?!.*\.first_psf\.)")

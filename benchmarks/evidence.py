@@ -54,7 +54,7 @@ def time_refsdal(image: rd.Image, size: int) -> tuple[float, float, str]:
     (pilot, linear), before = timed(first)
     density = rd.Density(pilot)
     each = min(timed(lambda s=s: density.log_likelihood({"lens.mass.slope": s}))[1] for s in SLOPES)
-    best = replace(pilot, x=pilot.target.filled(linear.tuned().solution))
+    best = replace(pilot, x=pilot.target.filled(linear.tuned().solution()))
     return each, before - each, f"{len(linear.gram)} unknowns, reduced chi2 {best.chi2('image'):.3f}"
 
 

@@ -25,7 +25,7 @@ def sample_seconds(mode: Mode, draws: int) -> tuple[float, float, Estimate]:
     chains.advance(20)
     _, spent = timed(lambda: chains.advance(draws))
     slope = estimates({"slope": chains.draws["lens.mass.slope"][:, -draws:]})["slope"]
-    return spent / slope.ess, float(chains.records[-1]["counts"].sum() / slope.ess), slope
+    return spent / slope.ess, float(chains.joined("counts")[:, -draws:].sum() / slope.ess), slope
 
 
 def find_mode(mock: Mock) -> Mode:

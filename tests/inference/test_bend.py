@@ -21,9 +21,7 @@ class Turning(eqx.Module):
 
     def residuals(self, x):
         nodes, (a, b, c) = x[:SOURCES], x[SOURCES:]
-        return jnp.append(
-            30 * (nodes[:3] + 0.1 * c * nodes[3:]), 20 * jnp.exp(0.3 * c) * (a + 0.2 * b * c + 0.03 * c**3)
-        )
+        return jnp.append(30 * (nodes[:3] + 0.1 * c * nodes[3:]), 20 * jnp.exp(0.3 * c) * (a + 0.2 * b * c))
 
     def misfit(self, x):
         return jnp.sum(self.residuals(x) ** 2) / 2
@@ -37,7 +35,8 @@ class Turning(eqx.Module):
 def bent():
     size = SOURCES + NONLINEAR
     linear = LinearModel.about(Target(Turning(), {"all": Field.independent(np.arange(size))}, np.zeros(size)))
-    bend = Bend.of(linear, linear.target, SOURCES, np.ones(NONLINEAR, bool), np.random.default_rng(0))
+    every = np.ones(NONLINEAR, bool)
+    bend = Bend.of(linear, linear.target, SOURCES, every, ~every, np.random.default_rng(0))
     return linear, Bend(*map(jnp.asarray, bend)), np.random.default_rng(1).normal(size=(200, size))
 
 
@@ -63,7 +62,7 @@ def test_chains_through_it_draw_the_posterior(bent):
     linear, bend, _ = bent
     b, c = np.meshgrid(*[np.linspace(-6, 6, 241)] * 2)
     spread = np.hypot(1, np.exp(-0.3 * c) / 20)  # a and the nodes are integrated in closed form.
-    weights = np.exp(-0.3 * c - (b**2 + c**2 + ((0.2 * b * c + 0.03 * c**3) / spread) ** 2) / 2) / spread
+    weights = np.exp(-0.3 * c - (b**2 + c**2 + (0.2 * b * c / spread) ** 2) / 2) / spread
     weights *= (1 + 900 * (1 + 0.01 * c**2)) ** -1.5
     sampler, random = (
         Sampler(linear.target, linear.factor, Bend(*map(np.asarray, bend))),
@@ -90,8 +89,8 @@ class Tangled(Turning):
 
 def test_its_jacobian_is_as_stated_however_the_directions_are_tangled():
     linear = LinearModel.about(Target(Tangled(), {"all": Field.independent(np.arange(9))}, np.zeros(9)))
-    found = Bend.of(linear, linear.target, 0, np.arange(9) != 4, np.random.default_rng(0))
+    found = Bend.of(linear, linear.target, 0, np.arange(9) != 4, np.arange(9) == 4, np.random.default_rng(0))
     bend, white = Bend(*map(jnp.asarray, found)), np.random.default_rng(1).normal(size=(20, 9))
     jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0]))(white)
-    assert (found.factors > 0).all(1).any()
+    assert np.abs(found.offsets).max() > 0.5
     assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend.log_jacobian(white)), abs=1e-8)

@@ -1,5 +1,7 @@
 """A narrow ridge between two parameters, which runs into the end of one's prior."""
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -34,10 +36,11 @@ class Shared(eqx.Module):
 @pytest.fixture(scope="module")
 def straightened():
     centre = np.array([0.4, -0.008, stats.norm.ppf(0.016)])
-    linear = LinearModel.about(Target(Shared(), {"all": Field.independent(np.arange(3))}, centre))
+    target = Target(Shared(), {"all": Field.independent(np.arange(3))}, centre)
+    linear = LinearModel.about(replace(target, x=centre + np.array([0, 0, 0.2])))
     parameters = np.column_stack([prior.traded(NODES) for prior in PRIORS])
     moves = linear.colour(np.random.default_rng(0).normal(0, 0.5, (3, 20))).T
-    return Straightened.of(linear.target, linear, parameters), centre + moves
+    return Straightened.of(target, linear, parameters), centre + moves
 
 
 def test_the_tangent_to_the_ridge_stays_on_it(straightened):
@@ -47,6 +50,7 @@ def test_the_tangent_to_the_ridge_stays_on_it(straightened):
         return np.abs([Shared().residuals(each.filled(point))[::2] for point in points]).max()
 
     assert misses(target) < 2 and misses(target.plain) > 20
+    assert target.levelling.tolist() == [False, True]
 
 
 def test_it_keeps_volumes_and_gives_its_own_gradient(straightened):

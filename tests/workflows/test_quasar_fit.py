@@ -112,6 +112,14 @@ def test_the_spread_between_variants_enters_the_error_and_not_the_diagnostics():
     assert variants.weights_of([0.0, np.log(3)], "evidence") == pytest.approx([0.25, 0.75])
 
 
+def test_a_skewed_parameter_mixes_even_if_its_variants_differ_in_shape():
+    random = np.random.default_rng(0)
+    runs = [{"shift": random.lognormal(0, width, (4, 300))} for width in (1.0, 2.5)]
+    assert variants.pooled(runs, np.full(2, 0.5))[1]["shift"].converged
+    runs[0]["shift"][0] *= 3
+    assert not variants.pooled(runs, np.full(2, 0.5))[1]["shift"].converged
+
+
 def test_angles_across_north_are_not_torn_apart():
     (run,) = variants.unwrapped([{"lens.mass.angle": np.array([[179.0, 1.0, 3.0, 178.0]])}])
     assert np.ptp(run["lens.mass.angle"]) == pytest.approx(5.0)

@@ -49,11 +49,7 @@ class LinearModel:
         """U^-T gradient: the gradient in the coordinates of `colour`."""
         return linalg.solve_triangular(self.factor, gradient, trans="T", check_finite=False)
 
-    @property
-    def solution(self) -> np.ndarray:
-        return self._solution(slice(0))
-
-    def _solution(self, held: slice) -> np.ndarray:
+    def solution(self, held: slice = slice(0)) -> np.ndarray:
         """The quadratic's minimum, with the last free values `held` where they are."""
         values = self.target.x[self.target.free]
         white = self.whiten(self.misfit_gradient + self.target.precision @ values)
@@ -63,7 +59,7 @@ class LinearModel:
     def log_evidence(self, values: np.ndarray | None = None) -> float:
         """ln of the integral over the free values, -E + (ln det H - ln det A) / 2, with E at its minimum."""
         prior = sum(field.log_determinant for field in self.target.fields.values())
-        energy = self.target.energy(self.solution if values is None else values)
+        energy = self.target.energy(self.solution() if values is None else values)
         return -energy + prior / 2 - float(np.log(np.diag(self.factor)).sum())
 
     def measured_modes(self, name: str) -> np.ndarray:
@@ -100,7 +96,7 @@ class LinearModel:
         """
         model = self
         for _ in range(limit):
-            solution = model._solution(held)
+            solution = model.solution(held)
             updates = {
                 name: model._retuned(name, solution)
                 for name, field in model.target.fields.items()

@@ -12,15 +12,18 @@ from refsdal.inference.target import Target
 from refsdal.inference.threads import in_parallel, without_blas_threads
 
 
-def descend(linear: LinearModel, steps: int) -> tuple[Target, float]:
+def descend(linear: LinearModel, steps: int, held: slice = slice(0)) -> tuple[Target, float]:
     """Move the target's x downhill, and say by how much its energy fell.
 
     This is L-BFGS in the coordinates that the linear model whitens. It sets out along the Gauss-Newton step,
-    and then follows curved valleys for the price of gradients alone.
+    and then follows curved valleys for the price of gradients alone. Any `held` values wait while the others
+    take their step, so that a change of the others' grid or blur does not throw them.
     """
     target = linear.target
     start = target.x[target.free]
-    before = target.energy(start)
+    first = before = target.energy(start)
+    if held != slice(0) and (settled := target.energy(solution := linear.solution(held))) < before:
+        start, before = solution, settled
 
     # L-BFGS-B's first step has length 1, so the coordinates are scaled to make that the Gauss-Newton step.
     scale = np.linalg.norm(linear.whiten(target.gradient(start))) + 1e-9
@@ -47,4 +50,6 @@ def descend(linear: LinearModel, steps: int) -> tuple[Target, float]:
         best = optimize.minimize(
             fall, np.zeros(len(start)), jac=True, method="L-BFGS-B", callback=stop_when_level, options=options
         )
-    return replace(target, x=target.filled(start + scale * linear.colour(best.x))), -float(best.fun)
+    return replace(target, x=target.filled(start + scale * linear.colour(best.x))), float(
+        first - before - best.fun
+    )

@@ -14,6 +14,7 @@ from refsdal.inference.linear import LinearModel
 from refsdal.inference.target import Target
 
 NODES = np.linspace(-6, 6, 97)  # of u
+_LEVEL = 0.3  # of a parameter's rate of change at the mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Straightened(Target):
     plain: Target
     curves: np.ndarray  # the cubics of c between the NODES, as (power, interval, variable)
     responses: np.ndarray
+    levelling: np.ndarray  # marks the parameters that all but stop changing within their posterior
 
     @classmethod
     def of(cls, target: Target, linear: LinearModel, parameters: np.ndarray) -> Self:
@@ -42,18 +44,22 @@ class Straightened(Target):
         responses[order] = np.linalg.solve(lower * lower.diagonal(), columns[:, order].T)
         responses[:, -count:] *= np.argsort(order) > np.argsort(order)[:, None]
         spline, centre = interpolate.CubicSpline(NODES, parameters), target.x[target.free][-count:]
-        departures = (parameters - spline(centre).diagonal()) / spline(centre, 1).diagonal()
+        # The ridges are known where the linear model was made, which the target may have left.
+        rates = spline(linear.target.x[target.free][-count:], 1).diagonal()
+        departures = (parameters - spline(centre).diagonal()) / rates
         curves = interpolate.CubicSpline(NODES, np.nan_to_num(departures + centre - NODES[:, None])).c
-        return cls(target.likelihood, target.fields, target.x, target, curves, responses)
+        reach = 3 * np.sqrt(columns[-count:].diagonal())
+        least = np.minimum(*(spline(centre + side, 1).diagonal() for side in (reach, -reach)))
+        levelling = least < _LEVEL * spline(centre, 1).diagonal()
+        return cls(target.likelihood, target.fields, target.x, target, curves, responses, levelling)
 
     def _sheared(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The plain target's values, and the slopes of c."""
         u = values[-len(self.responses) :].clip(NODES[0], NODES[-1])
         interval = np.searchsorted(NODES[1:-1], u)
         (a, b, c, d), t = self.curves[:, interval, np.arange(len(u))], u - NODES[interval]
-        return values + (((a * t + b) * t + c) * t + d) @ self.responses, ((3 * a * t + 2 * b) * t + c) * (
-            abs(u) < NODES[-1]
-        )
+        slopes = np.where(abs(u) < NODES[-1], (3 * a * t + 2 * b) * t + c, 0)
+        return values + (((a * t + b) * t + c) * t + d) @ self.responses, slopes
 
     def filled(self, values: np.ndarray) -> np.ndarray:
         return self.plain.filled(self._sheared(values)[0])

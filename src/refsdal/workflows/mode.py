@@ -55,13 +55,13 @@ class Search:
 
     def find_mode(self, problem: Problem) -> tuple[Descent, Sizes]:
         """A quasar whose host is not seen is fitted again without one."""
-        descent, sizes = self._from(first_fit.starting_pilot(problem, assemble(problem)))
-        if not revisions.has_false_host(descent.end):
-            return descent, sizes
+        if found := self._from(first_fit.starting_pilot(problem, assemble(problem))):
+            return found
         self.history.clear()
         return self.find_mode(replace(problem, model=replace_named(problem.model, "source.light", ())))
 
-    def _from(self, pilot: Pilot) -> tuple[Descent, Sizes]:
+    def _from(self, pilot: Pilot) -> tuple[Descent, Sizes] | None:
+        """None, as soon as the whole PSF leaves a host that is false."""
         if not pilot.problem.frames:
             return self.settle(first_fit.with_mass_from_quasar(pilot).freeing(""), "positions", 8, False), {}
         self.say("light, with the arcs masked")
@@ -83,8 +83,11 @@ class Search:
             descent = self.descend(regridded(pilot, sizes, scale), f"pass {done + 1}")
             pilot = revisions.with_fluxes_frozen(descent.with_noise_updated())
             self.history.append((f"{min(levels, grids)} of {grids} correction grids", pilot))
+        if revisions.has_false_host(descent.end):
+            return None
         pilot = regridded(revisions.without_idle_knots(pilot, descent), sizes)
-        descent = self.settle(pilot, "final passes", 4)
+        # Faint images leave the PSF's halo loose, and a blur that followed it would never settle.
+        descent = self.settle(replace(pilot.renewed(), keeps_blurs=True), "final passes", 4)
         self.history.append(("final", descent.end))
         return descent, sizes
 

@@ -66,6 +66,7 @@ class Pilot:
     x: np.ndarray
     fields: dict[str, Field] = field(default_factory=dict)
     excess: dict[str, np.ndarray] = field(default_factory=dict)
+    keeps_blurs: bool = False
 
     @property
     def sources(self) -> list[str]:
@@ -92,7 +93,7 @@ class Pilot:
         return _fitted_psfs(self.posterior, self.x)
 
     def renewed(self) -> Self:
-        """With the quasar's errors magnified by the present lens, and extended light blurred by the present PSFs.
+        """With the present lens magnifying the quasar's errors, and the present PSFs blurring the light.
 
         Were the blur to follow them, the mode would lie at too sharp a PSF, which lets the source be smoother
         (Levin et al. 2009).
@@ -100,7 +101,7 @@ class Pilot:
         pilot, quasar = self, self.posterior.terms.get("quasar")
         if isinstance(quasar, QuasarTerm):
             pilot = pilot.with_term("quasar", quasar.renewed(self.posterior.model_at(self.x)))
-        for name, psf in self.fitted_psfs.items():
+        for name, psf in ({} if self.keeps_blurs else self.fitted_psfs).items():
             term = self.term(name)
             pilot = pilot.with_term(f"data.{name}", replace(term, blur=term.canvas.blur(psf)))
         return pilot
@@ -200,7 +201,7 @@ class Descent:
 
     def _work(self, steps: int) -> dict[str, Any]:
         scalars = self._scalars
-        target, fall = descend(self.linear, steps)
+        target, fall = descend(self.linear, steps, scalars)
         record: dict[str, Any] = {"x": target.x, "fall": fall}
         record["log_evidence"] = self.linear.log_evidence(target.x[target.free])
         record["scalar_factor"] = self.linear.factor[scalars, scalars]

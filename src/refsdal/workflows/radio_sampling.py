@@ -22,6 +22,7 @@ from refsdal.workflows.variants import unwrapped
 _FIRST_WIDTH = 1.2  # of the first proposal, since a proposal shrinks more readily than it grows
 _MOST_SCATTER = 0.5  # in ln E
 _MOST_DRIFT = 3.0  # sigma^2 for each variable
+_ESS_PER_VARIABLE = 5  # that give a posterior's place and shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,14 @@ class Sampled:
     problems: list[str]
 
 
-def sample(steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, peak: Peak) -> Sampled:
-    """Add batches until every reported number has converged, or the limit is reached."""
+def sample(
+    steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, peak: Peak, moves: int = 2
+) -> Sampled:
+    """Add batches until every reported number has converged, or the limit is reached.
+
+    Where the draws lie far from the peak at which the determinant was measured, it starts again about them,
+    at most `moves` times.
+    """
     settings, weighted, error, faults = steps.settings, WeightedDraws(), 0.0, []
     if posterior.iterative:
         correction = steps.correction(posterior, peak)
@@ -73,6 +80,9 @@ def sample(steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, pe
         weighted = weighted.extended(proposal, step["points"], step["log_density"])
         ess, spent = weighted.effective_size, len(weighted.points)
         steps.update(completed=min(ess, MIN_ESS), total=MIN_ESS, status=f"ESS {ess:.0f} of {spent} draws")
+        drift = np.mean(peak.standardised(weighted.moments.center) ** 2) if posterior.iterative else 0.0
+        if moves and drift > _MOST_DRIFT and ess > _ESS_PER_VARIABLE * size:
+            return sample(steps, problem, posterior, weighted.moments, moves - 1)
         if ess >= MIN_ESS or spent >= limit:
             length = max(int(min(spent, 4 * ess)) // settings.chains, 20)
             chosen = np.array([row(number) for number in weighted.resampled(settings.chains * length, rng)])
@@ -81,9 +91,9 @@ def sample(steps: Steps, problem: RadioProblem, posterior: MarginalPosterior, pe
             if not problems or spent >= limit:
                 break
         proposal = weighted.next_proposal()
-    if posterior.iterative and np.sum(peak.standardised(weighted.moments.center) ** 2) > _MOST_DRIFT * size:
+    if drift > _MOST_DRIFT:
         faults.append(
-            "The posterior lies far from the mode at which its determinant was measured, a sign that the"
+            "The posterior lies far from where its determinant was measured, a sign that the"
             " pixels do not resolve the source. Make pixel_scale finer."
         )
     value, noise = weighted.log_integral

@@ -14,15 +14,28 @@ from refsdal.workflows.pilot import Descent, Pilot
 
 _LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
 _LEAST_NET_LIGHT = 0.5  # of a host, over its absolute light
+_LEAST_CONTRAST = 3.0  # of a host's centre, over the scatter of its outskirts
 
 
 def has_false_host(pilot: Pilot) -> bool:
-    """Light that is negative about as much as positive is the PSF's error, and would mislead the mass."""
+    """Whether the quasar's host is only the error of the PSF or the sky, which would mislead the mass."""
     model = pilot.problem.model
     if model.source.quasar is None or not isinstance(model.source.light, Pixels):
         return False
-    lights = [view["light"]["source"] for view in pilot.views.values()]
-    return all(light.sum() < _LEAST_NET_LIGHT * np.abs(light).sum() for light in lights)
+    return not any(_shows_host(pilot, name) for name in pilot.problem.frames)
+
+
+def _shows_host(pilot: Pilot, name: str) -> bool:
+    """The light must be mostly positive, and either peak on the quasar or stand above the noise elsewhere."""
+    view, rays, points = pilot.views[name], pilot.term(name).rays, pilot.problem.points @ [1, 1j]
+    light, landing = view["light"]["source"], np.array([1, 1j]) @ view["landings"]["source"]
+    nearest = np.abs(np.asarray(rays.x + 1j * rays.y) - points[:, None]).argmin(1)
+    distance = np.abs(landing - landing[nearest].mean()) / pilot.problem.guesses[0].theta_e
+    seen = np.asarray(rays.weights) > 0.9
+    inner, outer = light[distance <= max(0.1, distance.min())], light[seen & (distance > 0.4)]
+    stands_out = inner.mean() - outer.mean() > _LEAST_CONTRAST * outer.std()
+    is_positive = light.sum() > _LEAST_NET_LIGHT * np.abs(light).sum()
+    return is_positive and (stands_out or outer.std() > np.median(pilot.noise(name)))
 
 
 def without_neighbours(descent: Descent) -> Pilot:

@@ -55,9 +55,14 @@ class Chains:
         pilot, random = self.descent.end, np.random.default_rng(self.seed)
         sources = sum(len(pilot.fields[name].index) for name in pilot.sources)
         masses = pilot.posterior.spans[SCALARS].start + pilot.matching(_MASS)
-        leading = np.isin(pilot.target.free[-self._nonlinear :], masses)
-        leading[-1] |= not leading.any()
-        return Bend.of(self.descent.linear, self._target, sources, leading, random)._asdict()
+        levelling = pilot.fields[SCALARS].index[self._target.levelling]
+        leading, ignored = (
+            np.isin(pilot.target.free[-self._nonlinear :], each) for each in (masses, levelling)
+        )
+        leading &= ~ignored
+        if not leading.any():
+            leading[-1], ignored[-1] = True, False
+        return Bend.of(self.descent.linear, self._target, sources, leading, ignored, random)._asdict()
 
     def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
         sampler, nonlinear, random = self._sampler, self._nonlinear, np.random.default_rng(self.seed)
@@ -101,7 +106,7 @@ class Chains:
         )
         self.records.append(run)
         self.step = corrected_step(
-            self.step, run["energy_errors"], 1.5 * np.sqrt(min(1, 2 * draws / self.length))
+            self.step, run["energy_errors"], 1.5 * np.sqrt(min(1, 2 / len(self.records)))
         )
         self.metric = self.metric.learning(run["positions"], run["gradients"])
 

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import ndtri, softmax
+from scipy.stats import rankdata
 
 from refsdal.errors import InputError
 from refsdal.inference.diagnostics import Estimate, estimates
@@ -53,10 +54,14 @@ def unwrapped(runs: Sequence[Draws]) -> list[dict[str, np.ndarray]]:
     return copies
 
 
+def _normal_scores(draws: np.ndarray) -> np.ndarray:
+    return ndtri((rankdata(draws).reshape(draws.shape) - 0.5) / draws.size)
+
+
 def pooled(runs: Sequence[Draws], weights: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, Estimate]]:
     """Each chain joins a stretch of every variant, in proportion to its weight. Only common names are kept.
 
-    The variants differ by design, so mixing is judged on draws scaled to their own variant's mean and spread.
+    The variants differ by design, so mixing is judged on each draw's rank within its own variant.
     """
     lengths = np.array([next(iter(run.values())).shape[1] for run in runs])
     counts = np.round(weights * np.min(lengths / weights.clip(1e-12))).astype(int)
@@ -65,7 +70,7 @@ def pooled(runs: Sequence[Draws], weights: np.ndarray) -> tuple[dict[str, np.nda
     for name in names:
         parts = [run[name][:, :count] for run, count in zip(runs, counts, strict=True) if count]
         draws[name] = np.concatenate(parts, axis=1)
-        mixing[name] = np.concatenate([(part - part.mean()) / (part.std() or 1) for part in parts], axis=1)
+        mixing[name] = np.concatenate(list(map(_normal_scores, parts)), axis=1)
     return draws, estimates(draws, mixing)
 
 
