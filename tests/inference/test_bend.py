@@ -78,6 +78,29 @@ def test_chains_through_it_draw_the_posterior(bent):
     assert draws[..., -1].std() == pytest.approx(np.average((c - mean) ** 2, weights=weights) ** 0.5, rel=0.1)
 
 
+class Funnel(Turning):
+    """The first value is measured e^(1.2 c) times as well as its prior, with c the last."""
+
+    def residuals(self, x):
+        return jnp.exp(1.2 * x[-1:]) * x[:1]
+
+
+def test_as_many_chains_enter_as_leave_a_funnel_too_narrow_for_their_step():
+    linear = LinearModel.about(Target(Funnel(), {"all": Field.independent(np.arange(2))}, np.zeros(2)))
+    straight = Bend(np.eye(1), np.zeros((1, 2)), np.zeros((1, 1)), np.zeros((0, 0)), np.zeros((1, 0, 0)))
+    sampler, random = Sampler(linear.target, linear.factor, straight), np.random.default_rng(0)
+    c = np.linspace(-6, 6, 1201)
+    weights = np.exp(-(c**2) / 2) / np.hypot(1, np.exp(1.2 * c))
+    c = random.choice(c, 4000, p=weights / weights.sum())
+    exact = np.column_stack([random.normal(size=len(c)) / np.hypot(1, np.exp(1.2 * c)), c])
+    metric = Metric.from_hessian(sampler.gradients, np.zeros(2), 1)
+    run = sampler.advance(exact @ linear.factor.T, 1, 1.0, metric, random)
+    retried, moves = run.energy_errors[:, 0] >= 5, run.x[:, 0, 1] - c
+    moves = moves[retried & (np.abs(moves) > 1e-4)]
+    assert len(moves) > 100 and moves.std() > 0.5
+    assert abs(moves.mean()) < 3 * moves.std() / np.sqrt(len(moves))
+
+
 class Tangled(Turning):
     """Every parameter curves every measurement."""
 

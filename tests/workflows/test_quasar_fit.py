@@ -13,7 +13,8 @@ from refsdal.model.term import SCALARS
 from refsdal.workflows import variants
 from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
-from refsdal.workflows.first_fit import residuals_of, starting_pilot
+from refsdal.workflows.first_fit import residuals_of, starting_pilot, with_mass_from_quasar
+from refsdal.workflows.revisions import has_false_host
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +87,22 @@ def test_every_derivative_agrees_with_differences(mock):
             )
             exact = np.asarray(ahead - behind) / 2e-6
             assert np.linalg.norm(row - exact) <= 0.02 * np.linalg.norm(exact) + 1e-3
+
+
+def test_a_host_is_false_unless_it_peaks_on_the_quasar_or_stands_above_the_noise(mock):
+    problem = complete(*with_knot(mock))
+    pilot = with_mass_from_quasar(starting_pilot(problem, assemble(problem)))
+    x, y = pilot.views["image"]["landings"]["source"]
+    distance = np.hypot(x + mock.model.source.position.east, y - mock.model.source.position.north)
+    noise, ripples = np.median(pilot.noise("image")), np.sin(20 * x) * np.sin(20 * y)
+
+    def is_false(light):
+        return has_false_host(pilot.regridded("image", "source", 24, noise * light))
+
+    assert not is_false(np.exp(-distance / 0.15))
+    assert is_false(0.5 + 0.3 * ripples)
+    assert not is_false(10 + 6 * ripples)
+    assert is_false(1 + 6 * ripples)
 
 
 def test_a_guess_much_wider_than_the_quasar_is_refused(mock):

@@ -6,6 +6,7 @@ precision. The acceptance test uses double precision, which keeps the chains exa
 """
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -22,11 +23,11 @@ from refsdal.inference.target import Target
 from refsdal.inference.threads import in_parallel, without_blas_threads
 
 _ACCEPTANCE = 0.78
-_SHORT_SHARE = 0.12
 _LONGEST_STEP = 0.6
 _MOST_STEPS = 60
 _PANELS = 6
-_STUCK, _DIVERGENCE = 5.0, 1000.0
+_WILD, _DIVERGENCE = 5.0, 1000.0  # errors in the energy
+_ROWS = 4  # Batches are padded to a multiple of this, so that they share compiled code.
 
 
 @jax.jit
@@ -55,6 +56,55 @@ class _Points(NamedTuple):
     white: np.ndarray
     values: np.ndarray
     gradient: np.ndarray
+
+
+class _State(NamedTuple):
+    """Points, with their potential energy and their momentum."""
+
+    white: np.ndarray
+    values: np.ndarray
+    gradient: np.ndarray
+    energy: np.ndarray
+    momentum: np.ndarray
+
+    @property
+    def total_energy(self) -> np.ndarray:
+        return self.energy + np.square(self.momentum).sum(1) / 2
+
+    def rows(self, chosen: np.ndarray) -> "_State":
+        return _State(*(part[chosen] for part in self))
+
+    def with_rows(self, chosen: np.ndarray, new: "_State") -> "_State":
+        changed = _State(*map(np.array, self))
+        for part, rows in zip(changed, new, strict=True):
+            part[chosen] = rows
+        return changed
+
+
+def _transition(
+    trajectory: Callable[[_State, np.ndarray, int], tuple[_State, np.ndarray]],
+    start: _State,
+    steps: np.ndarray,
+    count: int,
+    random: np.random.Generator,
+) -> tuple[_State, np.ndarray, np.ndarray]:
+    """Each chain's next state, its count of gradients, and its error in the energy.
+
+    A wild trajectory is tried again in shorter steps, so that no chain sticks in a narrow place. The way back
+    from that end must be wild too, which keeps the chains exact (Modi, Barnett & Carpenter 2024).
+    """
+    (end, errors), allowed = trajectory(start, steps, count), random.exponential(size=len(steps))
+    counts, wild = np.full(len(steps), count), np.flatnonzero(np.abs(errors) > _WILD)
+    accepted = errors < allowed
+    if len(wild):
+        again, again_errors = trajectory(start.rows(wild), steps[wild] / 3, 2 * count)
+        end, accepted[wild] = end.with_rows(wild, again), again_errors < allowed[wild]
+        errors[wild] = np.maximum(again_errors, _WILD)
+        counts[wild] += 2 * count
+        if len(back := wild[accepted[wild]]):
+            accepted[back] = np.abs(trajectory(end.rows(back), steps[back], count)[1]) > _WILD
+            counts[back] += count
+    return start.with_rows(accepted, end.rows(accepted)), counts, errors
 
 
 class Run(NamedTuple):
@@ -95,10 +145,12 @@ class Sampler:
         self._panels = single([np.ascontiguousarray(inverse[a:b, a:]) for a, b in pairwise(edges)])
 
     def _at(self, white: np.ndarray) -> _Points:
-        place = self._panels, self._bend, white.astype(np.float32)
-        values = self.centre + in_single_precision(_colour, *place)
-        gradients = np.array(in_parallel(self.target.gradient, values), np.float32)
-        return _Points(white, values, in_single_precision(_whiten, *place, gradients))
+        count, size = white.shape
+        shape = _ROWS * math.ceil(count / _ROWS), size
+        place = self._panels, self._bend, np.resize(white.astype(np.float32), shape)
+        values = self.centre + in_single_precision(_colour, *place)[:count]
+        gradients = np.resize(np.array(in_parallel(self.target.gradient, values), np.float32), shape)
+        return _Points(white, values, in_single_precision(_whiten, *place, gradients)[:count])
 
     def gradients(self, white: np.ndarray) -> np.ndarray:
         return self._at(white).gradient
@@ -123,44 +175,35 @@ class Sampler:
         def to_white(z: np.ndarray) -> np.ndarray:
             return np.pad(z[:, :first], ((0, 0), (0, len(scale)))) + z[:, first:] @ scale @ columns.T
 
-        def force(z: np.ndarray, points: _Points) -> np.ndarray:
-            return z - np.c_[points.gradient[:, :first], points.gradient @ columns @ scale]
+        def force(z: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+            return z - np.c_[gradient[:, :first], gradient @ columns @ scale]
 
-        def trajectory(
-            points: _Points, momentum: np.ndarray, steps: np.ndarray, count: int
-        ) -> tuple[_Points, np.ndarray]:
+        def trajectory(start: _State, steps: np.ndarray, count: int) -> tuple[_State, np.ndarray]:
+            """Its end, with the momentum reversed, and its error in the energy."""
             cos, sin, kick = np.cos(steps), np.sin(steps), np.tan(steps / 2)
-            others, last = np.split(points.white, [first], axis=1)
-            z = np.c_[others + last @ metric.coupling.T, last @ unscale]
-            pull = kick * force(z, points)
+            others, last = np.split(start.white, [first], axis=1)
+            z, momentum = np.c_[others + last @ metric.coupling.T, last @ unscale], start.momentum
+            pull = kick * force(z, start.gradient)
             for _ in range(count):
                 z, momentum = cos * z + sin * (momentum + pull), cos * (momentum + pull) - sin * z
                 points = self._at(to_white(z))
-                pull = kick * force(z, points)
+                pull = kick * force(z, points.gradient)
                 momentum = momentum + pull
-            return points, momentum
+            end = _State(*points, self._energies(points), -momentum)
+            return end, np.nan_to_num(end.total_energy - start.total_energy, nan=1e300)
 
         points, records, mean = self._at(white), [], np.zeros(white.shape[1])
-        energies = self._energies(points)
+        state = _State(*points, self._energies(points), white)
         for _ in range(draws):
-            # An occasional short step lets a chain into the narrow parts of a curved posterior.
-            usual = step * (0.4 if random.uniform() < _SHORT_SHARE else 1.0)
-            count = min(max(1, round(length * random.uniform(0.6, 1.4) / usual)), _MOST_STEPS)
-            steps, before = (
-                usual * random.uniform(0.75, 1.25, (len(white), 1)),
-                random.normal(size=white.shape),
-            )
+            count = min(max(1, round(length * random.uniform(0.6, 1.4) / step)), _MOST_STEPS)
+            steps = step * random.uniform(0.75, 1.25, (len(white), 1))
+            state = state._replace(momentum=random.normal(size=white.shape))
             with np.errstate(all="ignore"), without_blas_threads():
-                ends, after = trajectory(points, before, steps, count)
-                end_energies = self._energies(ends)
-                errors = np.nan_to_num(end_energies - energies + (after**2 - before**2).sum(1) / 2, nan=1e300)
-            accepted = errors < random.exponential(size=len(white))
-            points = _Points(*(np.where(accepted[:, None], *pair) for pair in zip(ends, points, strict=True)))
-            energies = np.where(accepted, end_energies, energies)
-            mean += points.white.mean(0) / draws
-            x, counts = list(map(self.target.filled, points.values)), np.full(len(white), count)
-            records.append((x, counts, errors, points.white[:, first:], points.gradient @ columns))
-        return Run(points.white, mean, *(np.stack(parts, axis=1) for parts in zip(*records, strict=True)))
+                state, counts, errors = _transition(trajectory, state, steps, count, random)
+            mean += state.white.mean(0) / draws
+            x = list(map(self.target.filled, state.values))
+            records.append((x, counts, errors, state.white[:, first:], state.gradient @ columns))
+        return Run(state.white, mean, *(np.stack(parts, axis=1) for parts in zip(*records, strict=True)))
 
     def warm_up(
         self, white: np.ndarray, rounds: int, step: float, metric: Metric, random: np.random.Generator
@@ -176,7 +219,7 @@ class Sampler:
             steps.append(step)
         # A chain that began in a corner too narrow for the tuned step would stay there.
         least = np.min([run.energy_errors[:, 0] for run in runs[rounds // 2 :]], 0)
-        white = np.where(least[:, None] > _STUCK, white[least.argmin()], white)
+        white = np.where(least[:, None] > _WILD, white[least.argmin()], white)
         joined = (np.concatenate(parts, axis=1) for parts in list(zip(*runs, strict=True))[2:])
         mean = np.mean([run.mean for run in runs[rounds // 2 :]], 0)
         return Run(white, mean, *joined), float(np.exp(np.mean(np.log(steps[rounds // 2 :]))))

@@ -66,13 +66,14 @@ class Chains:
 
     def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
         sampler, nonlinear, random = self._sampler, self._nonlinear, np.random.default_rng(self.seed)
-        white, spent = np.zeros((count, len(sampler.centre))), 2 * nonlinear
-        metric, step = Metric.from_hessian(sampler.gradients, white[0], nonlinear), like.step if like else 0.2
+        white, mean = np.zeros((count, len(sampler.centre))), np.zeros(len(sampler.centre))
+        step, spent = like.step if like else 0.2, 0
         # The mode can lie far from where the chains go, so the Hessian is taken again at their mean.
         for _ in range(2 if like else 3):
+            metric = Metric.from_hessian(sampler.gradients, mean, nonlinear)
             run, step = sampler.warm_up(white, _WARM_UP, step, metric, random)
-            metric = Metric.from_hessian(sampler.gradients, run.mean, nonlinear)
-            white, spent = run.white, spent + int(run.counts.sum()) + 2 * nonlinear
+            white, mean, spent = run.white, run.mean, spent + int(run.counts.sum()) + 2 * nonlinear
+        metric = metric.learning(run.positions, run.gradients)
         return {"white": white, "step": step, "counts": spent, **metric._asdict()}
 
     @cached_property
