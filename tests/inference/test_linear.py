@@ -86,7 +86,9 @@ def test_the_sampler_draws_a_curved_posterior():
     x0, x1 = np.meshgrid(*[np.linspace(-6, 6, 601)] * 2)
     weights = np.exp(-((5 * x0 + 4 * x1**2 - 2) ** 2 + (x1 - 0.7) ** 2 + x0**2 + x1**2) / 2)
     linear, random = LinearModel.about(target), np.random.default_rng(1)
-    sampler = Sampler(target, linear.factor, Bend.of(linear, target, 0, np.array([True]), random))
+    sampler = Sampler(
+        target, linear.factor, Bend.of(linear, target, 0, np.array([True]), np.array([False]), random)
+    )
     metric = Metric.from_hessian(sampler.gradients, np.zeros(2), 1)
     run, step = sampler.warm_up(np.zeros((4, 2)), 30, 0.2, metric, random)
     draws = sampler.advance(run.white, 600, step, metric.learning(run.positions, run.gradients), random).x

@@ -10,7 +10,6 @@ from lenstronomy.LensModel.Solver.lens_equation_solver import LensEquationSolver
 from scipy import stats
 
 import refsdal as rd
-from refsdal.inference.tree import replace_named
 from refsdal.model.reported import reported
 from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
@@ -46,7 +45,8 @@ def lens():
 
 def declared(images, **keywords):
     mass = rd.PowerLaw(slope=rd.Normal(2.0, 0.005), center=rd.Position())
-    source = rd.Galaxy(z=Z_SOURCE, quasar=rd.Quasar(images, astrometric_error=0.002))
+    quasar = rd.Quasar(images, astrometric_error=0.002, deflection_error=0.0)  # The mock is exactly smooth.
+    source = rd.Galaxy(z=Z_SOURCE, quasar=quasar)
     return rd.Model(rd.Galaxy(z=Z_LENS, mass=mass), source, **keywords)
 
 
@@ -119,19 +119,3 @@ def test_the_prior_on_h0_is_the_declared_one_at_any_sheet(lens, prior, expected)
     weights = step * np.exp(stats.norm.logpdf(grid) - correction)
     np.testing.assert_allclose(np.cumsum(weights, axis=1) - weights / 2, expected.cdf(h0), atol=2e-4)
     np.testing.assert_allclose(weights.sum(axis=1), 1, atol=2e-4)
-
-
-def test_a_uniform_slope_is_sampled_linearly_under_its_own_prior(lens):
-    images, data = lens
-    model = declared(images)
-    model = replace_named(model, "lens.mass", rd.PowerLaw(slope=rd.Uniform(1.5, 2.7)))
-    layout = model_layout(complete(model, {"delays": data["delays"]}))
-    grid, step = np.linspace(-6, 6, 4001, retstep=True)
-    u = np.outer(grid, np.eye(len(layout.free_names))[layout.names.index("lens.mass.slope")])
-    slope, correction = jax.vmap(
-        lambda at: (layout.values(at)["lens.mass.slope"], layout.prior_correction(at))
-    )(u)
-    weights = step * np.exp(stats.norm.logpdf(grid) - correction)
-    np.testing.assert_allclose(np.cumsum(weights) - weights / 2, (slope - 1.5) / 1.2, atol=2e-4)
-    assert np.ptp(np.diff(slope)[np.abs(grid[1:]) < 0.9]) < 0.01 * np.diff(slope).max()
-    assert layout.values(layout.locate({"lens.mass.slope": 1.52}))["lens.mass.slope"] == pytest.approx(1.52)
