@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import scene
-from peers_autolens import RING, autolens_data, autolens_fit
 from timing import row, seconds, timed
 
 import refsdal as rd
@@ -17,6 +16,7 @@ from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
 from refsdal.workflows.first_fit import starting_pilot
 from refsdal.workflows.pilot import Pilot, along_rays
+from refsdal.workflows.simulate import Mock
 
 SLOPES = scene.MASS["slope"] + np.array([-0.002, 0.002])
 
@@ -32,7 +32,7 @@ def set_up(image: rd.Image, size: int) -> Pilot:
                 position=scene.SATELLITE, mass=rd.SIE(theta_e=scene.SATELLITE_RADIUS, q=1.0)
             )
         },
-        {"image": rd.Band(radius=RING[1], oversample=1, kernel_size=scene.KERNEL)},
+        {"image": rd.Band(radius=scene.RING[1], oversample=1, kernel_size=scene.KERNEL)},
     )
     problem = complete(model, {"image": image})
     pilot = starting_pilot(problem, assemble(problem))
@@ -58,14 +58,16 @@ def time_refsdal(image: rd.Image, size: int) -> tuple[float, float, str]:
     return each, before - each, f"{len(linear.gram)} unknowns, reduced chi2 {best.chi2('image'):.3f}"
 
 
+def arcs_of(mock: Mock) -> rd.Image:
+    arcs = mock.image.pixels - mock.parts["galaxies"] - mock.parts["points"]
+    return replace(mock.image, pixels=arcs, usable=np.hypot(*mock.image.grid.coordinates()) >= scene.RING[0])
+
+
 def rows(sizes: tuple[int, ...] = (40, 60, 79)) -> list[dict]:
-    mock = scene.quad()
-    arcs, radius = (
-        mock.image.pixels - mock.parts["galaxies"] - mock.parts["points"],
-        np.hypot(*mock.image.grid.coordinates()),
-    )
-    image = replace(mock.image, pixels=arcs, usable=radius >= RING[0])
-    noise = np.full(arcs.shape, scene.NOISE)
+    from peers_autolens import autolens_data, autolens_fit
+
+    image = arcs_of(mock := scene.quad())
+    arcs, noise = image.pixels, np.full(image.pixels.shape, scene.NOISE)
     data, peer_set_up = timed(lambda: autolens_data(arcs, noise, scene.pixel_psf(mock), scene.SCALE))
     found, ours = [], {size: time_refsdal(image, size) for size in sizes}
     for size, (each, _, quality) in ours.items():

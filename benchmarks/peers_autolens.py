@@ -4,10 +4,9 @@ from typing import Any
 
 import autolens as al
 import numpy as np
+from scene import RING
 
 import refsdal as rd
-
-RING = (1.0, 2.7)  # arcsec
 
 
 def autolens_data(pixels: np.ndarray, noise: np.ndarray, psf: np.ndarray, scale: float) -> Any:

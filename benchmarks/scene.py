@@ -10,6 +10,7 @@ MASS = {"theta_e": 1.6, "slope": 2.05, "e1": 0.1, "e2": 0.05}
 SHEAR = {"gamma1": 0.04, "gamma2": -0.03}
 SATELLITE = rd.Position(east=0.3, north=0.6)
 SATELLITE_RADIUS = 0.15
+RING = (1.0, 2.7)  # arcsec, around the arcs
 
 
 def psf() -> np.ndarray:

@@ -8,16 +8,16 @@ however rough the map.
 """
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import linalg
 
+from refsdal.inference import dense
 from refsdal.inference.linear import LinearModel
 from refsdal.inference.target import Target
-from refsdal.inference.threads import in_parallel
 
 _DIRECTIONS = 8
 _DRAWS = 24
@@ -74,7 +74,7 @@ class Bend(NamedTuple):
         first, at_centre = size - len(leading), target.gradient(centre)
 
         def force(white: np.ndarray) -> np.ndarray:
-            gradients = np.array(in_parallel(target.gradient, centre + linear.colour(white.T).T))
+            gradients = target.gradient(centre + linear.colour(white.T).T)
             return linear.whiten(np.nan_to_num(gradients - at_centre, posinf=0, neginf=0).T).T
 
         def even_force(white: np.ndarray) -> np.ndarray:
@@ -134,14 +134,13 @@ def _shears(
     target, moving = linear.target, np.flatnonzero(directions.any(1))
     if not len(moving):
         return np.zeros((size, 0)), np.zeros((len(directions), 0, 0))
-    factor, changes = np.asfortranarray(linear.factor[:size, :size]), []
+    factor, changes = copy(linear.factor[:size, :size]), []
     for step in _SMALL_STEP * linear.colour(directions[moving].T).T:
         gram = target.likelihood.gram(target.filled(target.x[target.free] + step), target.free[:size])
         changes.append((gram - linear.gram[:size, :size]) / _SMALL_STEP)
 
-    def whitened(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        coloured = linalg.solve_triangular(factor, vectors, check_finite=False)
-        return linalg.solve_triangular(factor, matrix @ coloured, trans="T", check_finite=False)
+    def whitened(matrix: dense.Matrix, vectors: np.ndarray) -> np.ndarray:
+        return dense.solve(factor, matrix @ dense.solve(factor, vectors), transposed=True)
 
     probes = random.normal(size=(size, min(size, _RANK)))
     basis = np.linalg.qr(sum(whitened(change, whitened(change, probes)) for change in changes))[0]

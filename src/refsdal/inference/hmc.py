@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.linalg import lapack
 
+from refsdal.inference import dense
 from refsdal.inference.bend import Bend
 from refsdal.inference.metric import Metric
 from refsdal.inference.precision import in_single_precision, single
 from refsdal.inference.target import Target
-from refsdal.inference.threads import in_parallel, without_blas_threads
+from refsdal.inference.threads import without_blas_threads
 
 _ACCEPTANCE = 0.78
 _LONGEST_STEP = 0.6
@@ -31,7 +31,6 @@ _ROWS = 4  # Batches are padded to a multiple of this, so that they share compil
 
 
 @jax.jit
-@jax.default_matmul_precision("highest")
 def _colour(panels: list[Array], bend: Bend, white: Array) -> Array:
     z = bend(white)
     parts = [jnp.einsum("cj,ij->ci", z[:, -panel.shape[1] :], panel) for panel in panels]
@@ -39,7 +38,6 @@ def _colour(panels: list[Array], bend: Bend, white: Array) -> Array:
 
 
 @jax.jit
-@jax.default_matmul_precision("highest")
 def _whiten(panels: list[Array], bend: Bend, white: Array, gradient: Array) -> Array:
     total = jnp.zeros_like(gradient)
     for panel in panels:
@@ -136,10 +134,10 @@ def corrected_step(step: float, energy_errors: np.ndarray, gain: float) -> float
 class Sampler:
     """Around the target's x, whitened by the upper triangle `factor`. Its callers hold the chains' state."""
 
-    def __init__(self, target: Target, factor: np.ndarray, bend: Bend) -> None:
+    def __init__(self, target: Target, factor: dense.Matrix, bend: Bend) -> None:
         self.target, self.centre, self._bend = target, target.x[target.free], single(bend)
         self._log_jacobian = bend.log_jacobian
-        inverse = lapack.dtrtri(factor)[0]
+        inverse = dense.inverse(factor)
         edges = np.unique(np.linspace(0, len(inverse), _PANELS + 1).astype(int))
         # Only the upper triangle is stored, since memory traffic sets the cost of these products.
         self._panels = single([np.ascontiguousarray(inverse[a:b, a:]) for a, b in pairwise(edges)])
@@ -149,14 +147,14 @@ class Sampler:
         shape = _ROWS * math.ceil(count / _ROWS), size
         place = self._panels, self._bend, np.resize(white.astype(np.float32), shape)
         values = self.centre + in_single_precision(_colour, *place)[:count]
-        gradients = np.resize(np.array(in_parallel(self.target.gradient, values), np.float32), shape)
+        gradients = np.resize(self.target.gradient(values).astype(np.float32), shape)
         return _Points(white, values, in_single_precision(_whiten, *place, gradients)[:count])
 
     def gradients(self, white: np.ndarray) -> np.ndarray:
         return self._at(white).gradient
 
     def _energies(self, points: _Points) -> np.ndarray:
-        return in_parallel(self.target.energy, points.values) - self._log_jacobian(points.white)
+        return self.target.energy(points.values) - self._log_jacobian(points.white)
 
     def advance(
         self,
@@ -201,7 +199,7 @@ class Sampler:
             with np.errstate(all="ignore"), without_blas_threads():
                 state, counts, errors = _transition(trajectory, state, steps, count, random)
             mean += state.white.mean(0) / draws
-            x = list(map(self.target.filled, state.values))
+            x = self.target.filled(state.values)
             records.append((x, counts, errors, state.white[:, first:], state.gradient @ columns))
         return Run(state.white, mean, *(np.stack(parts, axis=1) for parts in zip(*records, strict=True)))
 

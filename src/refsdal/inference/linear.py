@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
 
+from refsdal.inference import dense
 from refsdal.inference.field import Field
 from refsdal.inference.target import Target
 
@@ -22,7 +22,7 @@ class LinearModel:
     """A target, expanded to second order about its x."""
 
     target: Target
-    gram: np.ndarray
+    gram: dense.Matrix
     misfit_gradient: np.ndarray
 
     @classmethod
@@ -32,22 +32,17 @@ class LinearModel:
         return cls(target, target.likelihood.gram(target.x, target.free), gradient)
 
     @cached_property
-    def factor(self) -> np.ndarray:
+    def factor(self) -> dense.Matrix:
         """The upper triangle U of A = U^T U."""
-        prior = self.target.precision.tocoo()
-        # The tiny constant keeps the factor's decaying fill-in clear of denormal numbers, which are slow.
-        curvature = self.gram + 1e-60
-        curvature[prior.row, prior.col] += prior.data
-        curvature.flat[:: len(curvature) + 1] *= 1 + 1e-12
-        return linalg.cholesky(curvature.T, overwrite_a=True, check_finite=False)
+        return dense.upper_factor(self.gram, self.target.precision)
 
     def colour(self, white: np.ndarray) -> np.ndarray:
         """U^-1 white: unit Gaussians become draws with the covariance A^-1."""
-        return linalg.solve_triangular(self.factor, white, check_finite=False)
+        return dense.solve(self.factor, white)
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         """U^-T gradient: the gradient in the coordinates of `colour`."""
-        return linalg.solve_triangular(self.factor, gradient, trans="T", check_finite=False)
+        return dense.solve(self.factor, gradient, transposed=True)
 
     def solution(self, held: slice = slice(0)) -> np.ndarray:
         """The quadratic's minimum, with the last free values `held` where they are."""
@@ -60,7 +55,7 @@ class LinearModel:
         """ln of the integral over the free values, -E + (ln det H - ln det A) / 2, with E at its minimum."""
         prior = sum(field.log_determinant for field in self.target.fields.values())
         energy = self.target.energy(self.solution() if values is None else values)
-        return -energy + prior / 2 - float(np.log(np.diag(self.factor)).sum())
+        return -energy + prior / 2 - float(np.log(dense.diagonal(self.factor)).sum())
 
     def measured_modes(self, name: str) -> np.ndarray:
         """How many modes the data measure in each band of a field: its rank less tr(A^-1 H_band).

@@ -5,7 +5,7 @@ whatever trades against it follows a curve in u. A shear by that curve leaves th
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import interpolate
@@ -55,20 +55,20 @@ class Straightened(Target):
 
     def _sheared(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The plain target's values, and the slopes of c."""
-        u = values[-len(self.responses) :].clip(NODES[0], NODES[-1])
+        u = values[..., -len(self.responses) :].clip(NODES[0], NODES[-1])
         interval = np.searchsorted(NODES[1:-1], u)
-        (a, b, c, d), t = self.curves[:, interval, np.arange(len(u))], u - NODES[interval]
+        (a, b, c, d), t = self.curves[:, interval, np.arange(u.shape[-1])], u - NODES[interval]
         slopes = np.where(abs(u) < NODES[-1], (3 * a * t + 2 * b) * t + c, 0)
         return values + (((a * t + b) * t + c) * t + d) @ self.responses, slopes
 
     def filled(self, values: np.ndarray) -> np.ndarray:
         return self.plain.filled(self._sheared(values)[0])
 
-    def energy(self, values: np.ndarray) -> float:
+    def energy(self, values: np.ndarray) -> Any:
         return self.plain.energy(self._sheared(values)[0])
 
     def gradient(self, values: np.ndarray) -> np.ndarray:
         sheared, slopes = self._sheared(values)
         gradient = self.plain.gradient(sheared)
-        gradient[-len(slopes) :] += slopes * (self.responses @ gradient)
+        gradient[..., -len(self.responses) :] += slopes * (gradient @ self.responses.T)
         return gradient

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax
 import numpy as np
 from jax import Array
 from scipy import sparse
 
-from refsdal.inference.compiling import compiled
+from refsdal.inference.dense import Matrix
 from refsdal.inference.field import Field
-from refsdal.inference.precision import in_single_precision, single
+from refsdal.inference.precision import single
+from refsdal.inference.rows import Rowwise
 
 
 class Likelihood(Protocol):
@@ -21,23 +22,26 @@ class Likelihood(Protocol):
     def misfit(self, x: Array) -> Array:
         """Minus the log-likelihood."""
 
-    def gram(self, x: np.ndarray, free: np.ndarray) -> np.ndarray:
+    def gram(self, x: np.ndarray, free: np.ndarray) -> Matrix:
         """The misfit's Gauss-Newton Hessian over x[free]."""
 
 
-@compiled
+@Rowwise
 def misfit_gradient(likelihood: Likelihood, x: Array) -> Array:
     return jax.grad(likelihood.misfit)(x)
 
 
-@compiled
+@Rowwise
 def misfit(likelihood: Likelihood, x: Array) -> Array:
     return likelihood.misfit(x)
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """The entries of x that the fields cover are free, in the fields' order; the others keep their values."""
+    """The entries of x that the fields cover are free, in the fields' order; the others keep their values.
+
+    Its methods take one vector of free values, or rows of them.
+    """
 
     likelihood: Likelihood
     fields: Mapping[str, Field]
@@ -62,14 +66,21 @@ class Target:
 
     def filled(self, values: np.ndarray) -> np.ndarray:
         """The whole vector x, with these free values."""
-        x = self.x.copy()
-        x[self.free] = values
+        x = np.tile(self.x, (*values.shape[:-1], 1))
+        x[..., self.free] = values
         return x
 
-    def energy(self, values: np.ndarray) -> float:
+    def energy(self, values: np.ndarray) -> Any:
         """Minus the log-density, without the priors' normalisation. It is infinite where the model fails."""
-        total = float(misfit(self.likelihood, self.filled(values))) + values @ (self.precision @ values) / 2
-        return total if np.isfinite(total) else np.inf
+        total = misfit(self._double, self.filled(values)) + np.vecdot(values, self._prior_pull(values)) / 2
+        return np.where(np.isfinite(total), total, np.inf)[()]
+
+    def _prior_pull(self, values: np.ndarray) -> np.ndarray:
+        return (self.precision @ values.T).T
+
+    @cached_property
+    def _double(self) -> Likelihood:
+        return jax.device_put(self.likelihood)
 
     @cached_property
     def _single(self) -> Likelihood:
@@ -77,5 +88,5 @@ class Target:
 
     def gradient(self, values: np.ndarray) -> np.ndarray:
         """Of the energy, to single precision."""
-        pull = in_single_precision(misfit_gradient, self._single, self.filled(values).astype(np.float32))
-        return pull[self.free] + self.precision @ values
+        pull = misfit_gradient(self._single, self.filled(values).astype(np.float32))
+        return pull[..., self.free] + self._prior_pull(values)

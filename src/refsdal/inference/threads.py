@@ -14,10 +14,13 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+@cache
+def accelerated() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 def worker_count() -> int:
-    """XLA runs most of a lens model on one core, so a CPU takes one call per core; a GPU takes one in all."""
-    if jax.default_backend() != "cpu":
-        return 1
+    """XLA runs most of a lens model on one core, so each core takes a call of its own."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

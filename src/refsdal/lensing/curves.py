@@ -6,6 +6,7 @@ import contourpy
 import jax
 import numpy as np
 
+from refsdal.inference.rows import padded
 from refsdal.lensing.lens import Lens
 
 _POINTS = 400  # on a side; even, so that no node falls on a lens at the origin
@@ -28,7 +29,7 @@ def critical_curves(lens: Lens, half_width: float) -> list[CriticalCurve]:
     if not curves:
         return []
     points = np.concatenate(curves)
-    batches = np.resize(points, (-(-len(points) // _BATCH), _BATCH, 2))
+    batches = padded(points, _BATCH)
     caustics = np.hstack([jax.jit(Lens.trace)(lens, *batch.T) for batch in batches]).T[: len(points)]
     ends = np.cumsum([len(curve) for curve in curves])[:-1]
     return [CriticalCurve(*pair) for pair in zip(curves, np.split(caustics, ends), strict=True)]

@@ -17,6 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from refsdal.inference.dense import Matrix
 from refsdal.inference.layout import Layout
 from refsdal.inference.priors import LogUniform, Normal, Prior, TruncatedNormal, Uniform
 from refsdal.lensing.profiles import NFW
@@ -154,7 +155,7 @@ class DeclaredPriors(Term):
             [values[each.name] / getattr(each.prior, "sigma", jnp.inf) for each in self.layout.coordinates]
         )
 
-    def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
+    def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> Matrix:
         if all(isinstance(each.prior, Uniform) for each in self.layout.coordinates):
             return np.zeros((len(free[SCALARS]),) * 2)
         return super().gram(layout, blocks, free)

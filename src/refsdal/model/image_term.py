@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 from refsdal.imaging.canvas import Blur, Canvas, Samples
 from refsdal.imaging.correlation import Whitener, half_chi2
 from refsdal.imaging.psf import KNOTS, Psf, ShapedPsf
+from refsdal.inference import dense, threads
 from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
 from refsdal.inference.layout import Layout
@@ -24,7 +25,7 @@ from refsdal.model.declaration import Galaxy, Model
 from refsdal.model.knot import knot_images
 from refsdal.model.photometry import flux_and_half_light_radius
 from refsdal.model.quasar_term import image_positions
-from refsdal.model.term import SCALARS, Blocks, Quantity, Term, gram_of, in_batches
+from refsdal.model.term import SCALARS, Blocks, Quantity, Term, in_batches
 
 SKY, QUASAR, KNOT = "sky", "quasar", "knot"
 _AMPLITUDE_STEP = 0.25
@@ -245,12 +246,12 @@ class ImageTerm(Term):
         """The matrix L from a pixelated source's nodes to the rays."""
         return sparse.diags_array(np.asarray(self.rays.weights)) @ self.grids[name].mapping(stencil)
 
-    def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
-        """The sources' nodes use their sparse L, as L^T W L; everything else is differentiated."""
+    def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> dense.Matrix:
+        """On a CPU the sources' nodes use their sparse L, as L^T W L. Everything else is differentiated."""
         sources = [name for name in sorted(self.grids) if self.block(name) in free]
         others = {name: index for name, index in free.items() if name not in map(self.block, sources)}
-        if not sources:
-            return super().gram(layout, blocks, others)
+        if not sources or threads.accelerated():
+            return super().gram(layout, blocks, free)
         stencils = _stencils(self, layout, blocks)
         mappings = [self.mapping(name, stencils[name]).tocsc()[:, free[self.block(name)]] for name in sources]
         nodes = sparse.hstack(mappings).T.tocsr()
@@ -269,7 +270,7 @@ class ImageTerm(Term):
                 lambda rows: to_nodes(_to_rays(self, rows.astype(float))), jacobian
             )
             gram[:count, count:] = gram[count:, :count].T
-            gram[count:, count:] = gram_of(jacobian)
+            gram[count:, count:] = dense.gram_of(jacobian)
         return gram
 
 

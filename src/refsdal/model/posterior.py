@@ -1,13 +1,13 @@
 """The likelihood of all the data, as a function of one vector x."""
 
 from collections.abc import Mapping
-from itertools import pairwise, product
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import Array
 
+from refsdal.inference import dense
 from refsdal.inference.layout import Layout
 from refsdal.model.declaration import Model
 from refsdal.model.term import SCALARS, Term
@@ -44,8 +44,8 @@ class Posterior(eqx.Module):
         model, blocks = self.bind(x)
         return sum(term.misfit(model, blocks) for term in self.terms.values())  # type: ignore[return-value]
 
-    def gram(self, x: np.ndarray, free: np.ndarray) -> np.ndarray:
-        total, spans, blocks = np.zeros((len(free), len(free))), self.spans, self.split(x)
+    def gram(self, x: np.ndarray, free: np.ndarray) -> dense.Matrix:
+        grams, rows, spans, blocks = [], [], self.spans, self.split(x)
         for term in self.terms.values():
             names = [*term.block_sizes, SCALARS]
             places = {
@@ -54,15 +54,10 @@ class Posterior(eqx.Module):
             }
             index = {name: free[place] - spans[name].start for name, place in places.items() if len(place)}
             if index:
-                place = np.concatenate(list(places.values()))
+                rows.append(np.concatenate(list(places.values())))
                 read = {name: blocks[name] for name in (*names, *term.borrowed_blocks)}
-                gram = term.gram(self.layout, read, index)
-                # Stretch by stretch, which is many times faster than one indexed sum.
-                edges = [0, *(np.flatnonzero(np.diff(place) != 1) + 1), len(place)]
-                runs = [(slice(place[a], place[b - 1] + 1), slice(a, b)) for a, b in pairwise(edges)]
-                for (rows, own_rows), (columns, own_columns) in product(runs, runs):
-                    total[rows, columns] += gram[own_rows, own_columns]
-        return total
+                grams.append(term.gram(self.layout, read, index))
+        return dense.summed(grams, rows, len(free))
 
 
 _bind = jax.jit(Layout.bind)

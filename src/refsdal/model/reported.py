@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from refsdal.files.toml import join
-from refsdal.inference.compiling import compiled
 from refsdal.inference.layout import Layout
 from refsdal.inference.parameters import Component
+from refsdal.inference.rows import Rowwise
 from refsdal.inference.tree import walk
 from refsdal.lensing.flexion import flexion_shift
 from refsdal.lensing.geometry import Position
@@ -72,7 +72,7 @@ def _of_model(model: Model, scale: Array) -> Quantity:
     return found
 
 
-@compiled
+@Rowwise
 def reported(posterior: Posterior, x: Array, scale: Array) -> Quantity:
     """`scale` is the Einstein radius to within a factor of ten."""
     (model, blocks), layout = posterior.bind(x), posterior.layout

@@ -11,15 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from refsdal.inference import dense, threads
 from refsdal.inference.compiling import compiled
 from refsdal.inference.layout import Layout
-from refsdal.inference.precision import in_single_precision, single
-from refsdal.inference.threads import in_parallel
+from refsdal.inference.precision import in_single_precision, precision, single
+from refsdal.inference.rows import padded
 from refsdal.model.declaration import Model
 
 SCALARS = "scalars"  # the block that holds the declared parameters, as standard normal variables
-BATCH = 8
-_STRIP = 2048  # residuals
+_BATCH, _WIDEST_BATCH = 8, 512  # derivatives in one call: on a CPU, and on an accelerator
 
 Blocks: TypeAlias = Mapping[str, Array]
 Quantity: TypeAlias = dict[tuple[str, str], Array]  # by (dotted name, unit)
@@ -58,9 +58,18 @@ class Term(eqx.Module):
         rows = [in_batches(partial(tangents, name), index) for name, index in free.items()]
         return np.concatenate(rows)
 
-    def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> np.ndarray:
+    def gram(self, layout: Layout, blocks: Blocks, free: Mapping[str, np.ndarray]) -> dense.Matrix:
         """The Gauss-Newton Hessian over the free entries of these blocks, in their order."""
-        return gram_of(self.jacobian(layout, blocks, free))
+        if not threads.accelerated():
+            return dense.gram_of(self.jacobian(layout, blocks, free))
+        arguments, rows = single((self, layout, blocks)), []
+        batches: list[Array] = []
+        for name, index in free.items():
+            rows.append(sum(map(len, batches)) + np.arange(len(index)))
+            with precision(np.float32):
+                size = min(len(blocks[name]), _WIDEST_BATCH)
+                batches += [_tangents(*arguments, name, batch) for batch in padded(index, size)]
+        return dense.gram_of_batches(batches, np.concatenate(rows))
 
 
 class Constraint(Term):
@@ -88,26 +97,15 @@ def _tangents(term: Term, layout: Layout, blocks: Blocks, name: str, index: Arra
     return jax.vmap(lambda direction: jax.jvp(residuals, (blocks[name],), (direction,))[1])(directions)
 
 
-def gram_of(jacobian: np.ndarray) -> np.ndarray:
-    """J J^T in double precision, strip by strip, since most of a PSF's knots do not reach a given strip."""
-    gram = np.zeros((len(jacobian),) * 2)
-    for start in range(0, jacobian.shape[1], _STRIP):
-        strip = jacobian[:, start : start + _STRIP]
-        rows = np.flatnonzero(strip.any(1))
-        strip = strip[rows].astype(float)
-        gram[np.ix_(rows, rows)] += strip @ strip.T
-    return gram
-
-
 def in_batches(work: Callable[[np.ndarray], Array | np.ndarray], items: np.ndarray) -> np.ndarray:
-    """Apply a function of BATCH items to any number of them, so that it compiles once."""
-    padded = np.resize(np.arange(len(items)), (-(-len(items) // BATCH), BATCH))
-    first = np.asarray(work(items[padded[0]]))
-    results = np.empty((*padded.shape, *first.shape[1:]), first.dtype)
+    """Apply a function of a few items to any number of them, so that it compiles once."""
+    batches = padded(np.arange(len(items)), _BATCH)
+    first = np.asarray(work(items[batches[0]]))
+    results = np.empty((*batches.shape, *first.shape[1:]), first.dtype)
     results[0] = first
 
     def run(batch: int) -> None:
-        results[batch] = work(items[padded[batch]])
+        results[batch] = work(items[batches[batch]])
 
-    in_parallel(run, range(1, len(padded)))
+    threads.in_parallel(run, range(1, len(batches)))
     return results.reshape(-1, *first.shape[1:])[: len(items)]

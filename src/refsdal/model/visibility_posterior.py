@@ -11,6 +11,7 @@ from refsdal.inference.ascent import central_slope
 from refsdal.inference.compiling import compiled
 from refsdal.inference.iterative import BATCH
 from refsdal.inference.layout import Layout
+from refsdal.inference.rows import padded
 from refsdal.inference.threads import in_parallel
 from refsdal.light.delaunay import envelope, gradient_precision
 from refsdal.model.visibility_source import IterativeSource, MeshSource
@@ -31,7 +32,7 @@ class ModelTracer:
     origins: Mapping[str, complex]
 
     def __call__(self, u: np.ndarray, name: str, places: np.ndarray) -> np.ndarray:
-        chunks = np.resize(places - self.origins[name], (-(-len(places) // _CHUNK), _CHUNK))
+        chunks = padded(places - self.origins[name], _CHUNK)
         traced = [_trace(self.layout, u, name, chunk.real, chunk.imag) for chunk in chunks]
         x, y = np.concatenate([np.asarray(pair) for pair in traced], axis=1)
         return (x + 1j * y)[: len(places)]

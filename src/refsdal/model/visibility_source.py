@@ -14,7 +14,6 @@ import numpy as np
 from scipy import linalg, sparse
 
 from refsdal.inference.iterative import BATCH, Deflation, SparseFactor, strong_modes
-from refsdal.inference.threads import in_parallel
 from refsdal.radio.operator import apply_weight
 from refsdal.radio.reduction import Reduction
 
@@ -133,8 +132,7 @@ class IterativeSource(MeshSource):
         self._modes, self._prior = np.empty((0, len(self.data))), sparse.csc_array((len(self.data),) * 2)
 
     def _weight(self, rows: np.ndarray) -> np.ndarray:
-        rows = rows.astype(self._quick.transfer.dtype)
-        return np.array(in_parallel(partial(apply_weight, self._quick), rows))
+        return apply_weight(self._quick, rows)
 
     def anchor(self, prior: sparse.csc_array) -> None:
         if (prior != self._prior).nnz:

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 from scipy import fft
 
-import refsdal.inference  # noqa: F401  (turns on double precision)
+from refsdal.inference.rows import Rowwise
 
 
 class WeightOperator(eqx.Module):
@@ -58,14 +58,12 @@ class WeightOperator(eqx.Module):
         return jnp.sum(jnp.asarray(values) * (self(values) - 2 * self.data), axis=-1)
 
 
-@eqx.filter_jit
-def _apply(operator: WeightOperator, values: Array) -> Array:
-    return operator(values)
+_apply = Rowwise(WeightOperator.__call__)
 
 
 def apply_weight(operator: WeightOperator, values: np.ndarray) -> np.ndarray:
-    """Compiled, for NumPy callers."""
-    return np.asarray(_apply(operator, jnp.asarray(values)))
+    """Compiled, for NumPy callers: on one vector, or on rows."""
+    return _apply(operator, np.asarray(values, operator.transfer.dtype))
 
 
 class Convolution:

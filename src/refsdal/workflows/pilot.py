@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from refsdal.imaging.correlation import REACH, Whitener
 from refsdal.imaging.psf import ShapedPsf
+from refsdal.inference import dense
 from refsdal.inference.compiling import compiled
 from refsdal.inference.field import Field
 from refsdal.inference.linear import LinearModel
@@ -206,7 +207,7 @@ class Descent:
         record["log_evidence"] = self.linear.log_evidence(target.x[target.free])
         record["scalar_factor"] = self.linear.factor[scalars, scalars]
         record["information"] = np.zeros(len(target.x))
-        record["information"][target.free] = np.diag(self.linear.gram) / target.precision.diagonal()
+        record["information"][target.free] = dense.diagonal(self.linear.gram) / target.precision.diagonal()
         record |= {f"strengths.{name}": prior.strengths for name, prior in target.fields.items()}
         return record | {f"spread.{name}": spread for name, spread in self._spreads().items()}
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-import jax
 import numpy as np
 
 from refsdal.inference.ascent import Peak
@@ -62,7 +61,7 @@ def sample(
     scalars = Posterior(problem.tracer.layout, {})
 
     def report(u: np.ndarray) -> dict[tuple[str, str], np.ndarray]:
-        found = jax.device_get(reported(scalars, u[: len(problem.start)], problem.theta_e))
+        found = reported(scalars, u[: len(problem.start)], problem.theta_e)
         for name in posterior.sources:
             found[f"data.{name}.strength", "(Jy/pixel)^-2"] = posterior.strength(u, name)
             if posterior.concentrated:

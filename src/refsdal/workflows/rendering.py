@@ -12,6 +12,7 @@ from scipy import ndimage, signal
 
 from refsdal.imaging.grid import PixelGrid
 from refsdal.imaging.kernel import Kernel
+from refsdal.inference.rows import padded
 from refsdal.light.profiles import Scales
 from refsdal.model.declaration import Model
 
@@ -38,7 +39,7 @@ def _fine_sky(brightness: Callable, grid: PixelGrid, columns: np.ndarray, rows: 
 
     def sample(column: np.ndarray, row: np.ndarray) -> np.ndarray:
         x, y = np.broadcast_arrays(*grid.to_sky(column, row))
-        batches = (np.resize(values, (-(-x.size // _BATCH), _BATCH)) for values in (x, y))
+        batches = (padded(np.ravel(values), _BATCH) for values in (x, y))
         return np.concatenate(list(map(brightness, *batches)))[: x.size].reshape(x.shape)
 
     step = columns[1] - columns[0]

@@ -10,7 +10,6 @@ from refsdal.inference.bend import Bend
 from refsdal.inference.hmc import Run, Sampler, acceptance, corrected_step, divergences
 from refsdal.inference.metric import Metric
 from refsdal.inference.ridges import NODES, Straightened
-from refsdal.inference.threads import in_parallel
 from refsdal.model.reported import reported
 from refsdal.model.term import SCALARS
 from refsdal.workflows.journal import Journal
@@ -37,7 +36,7 @@ class Chains:
         self.bend = Bend(**journal.step(self._bend))
         self.warm = journal.step(lambda: self._warm_up(count, like))
         self.step, self.metric = float(self.warm["step"]), Metric(*(self.warm[key] for key in Metric._fields))
-        self.units = dict(self._reported(descent.end.x).keys())
+        self.units = dict(self._reported(descent.end.x[None]).keys())
 
     @property
     def _nonlinear(self) -> int:
@@ -82,15 +81,15 @@ class Chains:
 
     def _reported(self, x: np.ndarray) -> dict[tuple[str, str], np.ndarray]:
         pilot = self.descent.end
-        return jax.device_get(reported(pilot.posterior, x, float(pilot.problem.guesses[0].theta_e)))
+        return reported(pilot.posterior, x, float(pilot.problem.guesses[0].theta_e))
 
     def _record(self, run: Run) -> dict[str, Any]:
-        rows = in_parallel(lambda x: list(self._reported(x).values()), run.x.reshape(-1, run.x.shape[-1]))
+        columns = self._reported(run.x.reshape(-1, run.x.shape[-1])).values()
         scalars = self.descent.end.fields[SCALARS].index
         return run._asdict() | {
             "x": run.x[:, ::_KEPT_EVERY].astype(np.float32),
             "scalars": run.x[..., scalars],
-            "reported": np.reshape(rows, (*run.x.shape[:2], -1)),
+            "reported": np.column_stack(list(columns)).reshape(*run.x.shape[:2], -1),
         }
 
     def advance(self, draws: int) -> None:
