@@ -95,7 +95,7 @@ def unsampled_fit(model, data, settings, journal):
         posterior, model = assemble(problem), problem.model
         x = np.zeros(posterior.spans[SCALARS].stop)
         jax.eval_shape(posterior.misfit, x)
-        units = dict(reported.eval_shape(posterior, x, 1.0).keys())
+        units = dict(jax.eval_shape(reported.__wrapped__, posterior, x, 1.0).keys())
     draws = dict.fromkeys(units, np.random.default_rng(0).normal(2, 0.1, (2, 50)))
     parameters = dict.fromkeys(units, estimates({"any": next(iter(draws.values()))})["any"])
     return rd.Result(model, draws, parameters, units, (), None, {}, [], [], (), {})

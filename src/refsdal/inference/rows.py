@@ -1,6 +1,7 @@
 """A compiled function of one vector, on many: side by side on a CPU's cores, and as batches on a GPU."""
 
 from collections.abc import Callable
+from functools import update_wrapper
 from typing import Any
 
 import jax
@@ -22,6 +23,7 @@ class Rowwise:
     """Wraps function(shared, x, *more). x may be a vector or rows of vectors, and it sets the precision."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
         self._one = compiled(function)
         self._batch = compiled(
             lambda shared, rows, *more: jax.vmap(lambda x: function(shared, x, *more))(rows)
