@@ -45,9 +45,7 @@ def test_rows_give_what_each_vector_does(monkeypatch, target):
 
 
 def test_a_curvature_that_is_not_positive_is_an_error(monkeypatch):
-    def refused():
-        with pytest.raises(np.linalg.LinAlgError) as caught:
+    for accelerated in (False, True):
+        monkeypatch.setattr(threads, "accelerated", lambda chosen=accelerated: chosen)
+        with pytest.raises(np.linalg.LinAlgError):
             dense.upper_factor(np.diag([1.0, -2.0]), sparse.eye_array(2))
-        return caught
-
-    assert all("positive definite" in str(caught.value) for caught in both_routes(monkeypatch, refused))

@@ -12,6 +12,7 @@ from refsdal.inference.hmc import Sampler
 from refsdal.inference.linear import LinearModel
 from refsdal.inference.metric import Metric
 from refsdal.inference.target import Target
+from refsdal.inference.tube import Tube
 
 SOURCES, NONLINEAR = 6, 3
 
@@ -42,10 +43,10 @@ def bent():
 
 def test_its_jacobian_is_as_stated(bent):
     _, bend, white = bent
-    jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0]))(2 * white)
+    jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0][0]))(2 * white)
     assert np.abs(jacobians - np.eye(white.shape[1])).max() > 3
-    assert np.ptp(bend.log_jacobian(white)) > 1
-    assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend.log_jacobian(2 * white)), abs=1e-8)
+    assert np.ptp(bend(white)[1]) > 1
+    assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend(2 * white)[1]), abs=1e-8)
 
 
 def test_it_leaves_nearly_a_unit_gaussian(bent):
@@ -55,7 +56,7 @@ def test_it_leaves_nearly_a_unit_gaussian(bent):
         energies = [linear.target.energy(values) for values in linear.colour(np.asarray(points).T).T]
         return np.mean(np.abs(energies - (white**2).sum(1) / 2))
 
-    assert excess(bend(jnp.asarray(white))) < 1 < excess(white) / 10
+    assert excess(bend(jnp.asarray(white))[0]) < 1 < excess(white) / 10
 
 
 def test_chains_through_it_draw_the_posterior(bent):
@@ -87,7 +88,8 @@ class Funnel(Turning):
 
 def test_as_many_chains_enter_as_leave_a_funnel_too_narrow_for_their_step():
     linear = LinearModel.about(Target(Funnel(), {"all": Field.independent(np.arange(2))}, np.zeros(2)))
-    straight = Bend(np.eye(1), np.zeros((1, 2)), np.zeros((1, 1)), np.zeros((0, 0)), np.zeros((1, 0, 0)))
+    last, no_shears = np.eye(1, 2, 1), (np.zeros((0, 0)), np.zeros((1, 0, 0)))
+    straight = Bend(last, 0 * last, np.zeros((1, 1)), *Tube.straight(last), *no_shears)
     sampler, random = Sampler(linear.target, linear.factor, straight), np.random.default_rng(0)
     c = np.linspace(-6, 6, 1201)
     weights = np.exp(-(c**2) / 2) / np.hypot(1, np.exp(1.2 * c))
@@ -114,6 +116,26 @@ def test_its_jacobian_is_as_stated_however_the_directions_are_tangled():
     linear = LinearModel.about(Target(Tangled(), {"all": Field.independent(np.arange(9))}, np.zeros(9)))
     found = Bend.of(linear, linear.target, 0, np.arange(9) != 4, np.arange(9) == 4, np.random.default_rng(0))
     bend, white = Bend(*map(jnp.asarray, found)), np.random.default_rng(1).normal(size=(20, 9))
-    jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0]))(white)
+    jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0][0]))(white)
     assert np.abs(found.offsets).max() > 0.5
-    assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend.log_jacobian(white)), abs=1e-8)
+    assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend(white)[1]), abs=1e-8)
+
+
+class Winding(Turning):
+    """A valley along the last value, which no parabola follows. It narrows, and its narrow axis turns."""
+
+    def residuals(self, x):
+        a, b, c = x
+        return 30 * jnp.exp(0.2 * c) * (a - 0.2 * jnp.cos(c) + 0.2 - 0.01 * c**3 - 0.03 * c * b)[None]
+
+
+def test_a_winding_valley_is_followed_into_its_tails():
+    linear = LinearModel.about(Target(Winding(), {"all": Field.independent(np.arange(3))}, np.zeros(3)))
+    every = np.ones(3, bool)
+    bend = Bend(*map(jnp.asarray, Bend.of(linear, linear.target, 0, every, ~every, np.random.default_rng(0))))
+    straight = 1.3 * np.random.default_rng(1).normal(size=(300, 3))
+    white, log_jacobian = bend(jnp.asarray(straight))
+    excess = linear.target.energy(linear.colour(np.asarray(white).T).T) - log_jacobian
+    assert np.std(excess - (straight**2).sum(1) / 2) < 0.5
+    jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0][0]))(straight)
+    assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(log_jacobian), abs=1e-8)

@@ -33,7 +33,7 @@ def chi2_of_perturbed_images(**settings):
         places += rng.normal(0, 0.005, places.shape)
         images = {label: rd.Position(-x, y) for label, x, y in zip("ABCD", *places.tolist(), strict=True)}
         model = rd.Model(lens, rd.Galaxy(light=(), quasar=rd.Quasar(images, **settings)))
-        term = QuasarTerm.build(model, 1.8, None).renewed(model)
+        term = QuasarTerm.build(model, 1.8, None)
         misses = jax.jit(QuasarTerm.residuals)(term, model, {SOURCE_OFFSET: np.zeros(2)})
         found.append(misses @ misses / 6)
     return np.mean(found)
@@ -44,22 +44,30 @@ def test_the_default_errors_cover_the_multipoles_of_real_galaxies():
     assert chi2_of_perturbed_images(deflection_error=0.0) > 5
 
 
-def test_the_determinant_is_that_of_the_integral_over_the_source():
-    matrices = np.random.default_rng(0).normal(0, 4, (4, 2, 2))
-    covariances = 0.005**2 * np.eye(2) + 0.003**2 * matrices @ matrices.mT
-    steps = np.linspace(-0.015, 0.015, 201)
-    sources = np.stack(np.meshgrid(steps, steps), -1)
-    density = np.prod(
-        [
-            stats.multivariate_normal(cov=c).pdf(sources @ m.T)
-            for c, m in zip(covariances, matrices, strict=True)
-        ],
-        0,
-    )
+def test_the_likelihood_is_the_integral_over_the_source():
+    random = np.random.default_rng(0)
+    turns = stats.special_ortho_group(2, random).rvs(4)
+    eigenvalues = np.column_stack([random.uniform(0.6, 1.3, 4), random.normal(0, 0.3, 4)])
+    jacobians, landings = turns * eigenvalues[:, None] @ turns.mT, random.normal(0, 0.004, (4, 2))
+    matrices, steps = np.linalg.inv(jacobians), np.linspace(-0.015, 0.015, 201)
+    sources, density = np.stack(np.meshgrid(steps, steps), -1), np.ones((201, 201))
+    for matrix, radial, landing in zip(matrices, eigenvalues[:, 0], landings, strict=True):
+        covariance = 0.005**2 * np.eye(2) + (0.003 * radial) ** 2 * matrix @ matrix.T
+        density *= stats.multivariate_normal(cov=covariance).pdf((landing - sources) @ matrix.T)
     prior = np.sqrt(np.linalg.det((matrices.mT @ matrices).sum(0)))
-    found = Astrometry.of(0.005, 0.003, matrices)
-    assert -found.log_determinant / 2 == pytest.approx(np.log(prior * density.sum() * np.diff(steps)[0] ** 2))
-    assert found.whitening.mT @ found.whitening == pytest.approx(np.linalg.inv(covariances))
-    assert found.loosened(3).log_determinant == pytest.approx(
-        Astrometry.of(0.015, 0.009, matrices).log_determinant
-    )
+
+    def focus(offset, sheet=1.0):
+        return Astrometry(0.005, 0.003).focus(
+            sheet * landings.T, sheet * jacobians.transpose(1, 2, 0), offset
+        )
+
+    misses, source, log_determinant = focus(np.zeros(2))
+    integral = prior * density.sum() * np.diff(steps)[0] ** 2
+    assert -(misses @ misses + log_determinant) / 2 == pytest.approx(np.log(integral))
+    places, weights = sources.reshape(-1, 2), density.ravel()
+    assert np.array(source) == pytest.approx(np.average(places, 0, weights), abs=1e-7)
+    moves = np.array([focus(offset)[1] - source for offset in np.eye(2)])
+    assert moves.T @ moves == pytest.approx(np.cov(places.T, aweights=weights, ddof=0), rel=1e-3)
+    # A mass sheet changes nothing.
+    sheet_misses, _, sheet_determinant = focus(np.zeros(2), 0.7)
+    assert np.r_[sheet_misses, sheet_determinant] == pytest.approx(np.r_[misses, log_determinant])

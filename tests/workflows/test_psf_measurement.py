@@ -69,7 +69,7 @@ def test_the_command_finds_stars_and_writes_a_psf_that_reads_back_centred(tmp_pa
     kernel = Kernel.read(tmp_path / "psf/psf.fits")
     assert np.abs(kernel.offset).max() < 0.02
     off = distance(kernel.values, true_psf(len(kernel.values) // 2, kernel.oversampling))
-    assert off < 0.012 and off < summary["relative_error"] < 0.04
+    assert off < 0.012 and summary["relative_error"] == pytest.approx(off, rel=0.3)
     assert distance(fits.getdata(tmp_path / "psf/psf_pixels.fits"), true_psf(12)) < 0.012
     assert fits.getdata(tmp_path / "psf/psf.fits", "ERROR").shape == (73, 73)
 

@@ -42,7 +42,7 @@ def _sexagesimal(table: Table, row: int, cell: str, is_ra: bool) -> float:
     try:
         if is_sexagesimal(cell):
             return float(parse_angles(cell, is_ra))
-    except (ValueError, u.UnitsError):
+    except ValueError, u.UnitsError:
         pass
     form = "hh:mm:ss.s" if is_ra else "dd:mm:ss"
     raise InputError(

@@ -123,7 +123,7 @@ def _named(hdus: fits.HDUList, file: Path, extension: int | str | tuple[str, int
     try:
         if _holds_image(hdus[extension]):
             return hdus[extension]
-    except (KeyError, IndexError):
+    except KeyError, IndexError:
         pass
     choices = ", ".join(f"[{i}] {hdu.name}".strip() for i, hdu in enumerate(hdus) if _holds_image(hdu))
     raise InputError(f"{file}: has no image in extension {extension}; its images are: {choices or 'none'}")

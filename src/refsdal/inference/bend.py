@@ -1,15 +1,14 @@
 """A map that makes a whitened posterior more nearly Gaussian.
 
 Along a few directions t of the nonlinear parameters the posterior curves and narrows, and the source's
-well-measured modes turn into its free ones. Each holds a chain back. So every coordinate is offset by a
-parabola in t, the narrow directions are stretched, and the source is sheared. Each part depends only on
-coordinates that come before it in one fixed order. So the Jacobian is known, and the chains stay exact
-however rough the map.
+well-measured modes turn into its free ones. Each holds a chain back. So a tube follows the longest valley.
+Within it every coordinate is offset by a parabola in t, the narrow directions are stretched, and the source
+is sheared. Each part depends only on coordinates that come before it in a fixed order. So the Jacobian is
+known, and the chains stay exact however rough the map.
 """
 
-from collections.abc import Callable
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +17,7 @@ from jax import Array
 from refsdal.inference import dense
 from refsdal.inference.linear import LinearModel
 from refsdal.inference.target import Target
+from refsdal.inference.tube import Rough, Tube
 
 _DIRECTIONS = 8
 _DRAWS = 24
@@ -27,34 +27,33 @@ _LEAST_JOSTLING = 0.25  # The source's random force on a direction, in units of 
 _MOST_STRETCH = 0.5  # e-folds, for one sigma
 _FARTHEST = 7.0  # sigma; there the parabolas level off
 _RANK = 160
-
-Force = Callable[[np.ndarray], np.ndarray]  # at rows of whitened coordinates
+_DOMINANCE = 1.3
+_LEAST_CURVED = 0.3  # sigma, for one sigma
 
 
 class Bend(NamedTuple):
-    """t = `directions` @ the last coordinates. `basis` holds the source's modes that `shears` mix.
+    """t = `directions` @ the coordinates. `basis` holds the source's modes that `shears` mix.
 
-    Each of the `offsets` is scaled by the product of a pair of entries of t.
+    Each of the `offsets` is scaled by the product of a pair of entries of t. `axes` and `knots` are those
+    of the `Tube`.
     """
 
     directions: np.ndarray
     offsets: np.ndarray
     stretches: np.ndarray  # Direction b is widened by exp(t @ stretches[:, b]).
+    axes: np.ndarray
+    knots: np.ndarray
     basis: np.ndarray
     shears: np.ndarray
 
-    def log_jacobian(self, straight: Any) -> Any:
-        return straight[:, -self.directions.shape[1] :] @ (self.stretches.sum(1) @ self.directions)
-
-    def __call__(self, straight: Array) -> Array:
-        """The linear model's whitened coordinates, for each row."""
-        t, source = straight[:, -self.directions.shape[1] :] @ self.directions.T, len(self.basis)
+    def __call__(self, straight: Array) -> tuple[Array, Array]:
+        """For each row, the linear model's whitened coordinates, and the logarithm of the Jacobian."""
+        t, source = straight @ self.directions.T, len(self.basis)
         turned = jnp.einsum("ca,aij,cj->ci", t, self.shears, straight[:, :source] @ self.basis)
-        white = straight + _products(t) @ self.offsets
-        white = white.at[:, -self.directions.shape[1] :].add(
-            t * jnp.expm1(t @ self.stretches) @ self.directions
-        )
-        return white.at[:, :source].add(-turned @ self.basis.T)
+        white = straight + _products(t) @ self.offsets + t * jnp.expm1(t @ self.stretches) @ self.directions
+        white, log_jacobian = Tube(self.axes, self.knots)(white)
+        log_jacobian += t @ self.stretches.sum(1)
+        return white.at[:, :source].add(-turned @ self.basis.T), log_jacobian
 
     @classmethod
     def of(
@@ -71,25 +70,41 @@ class Bend(NamedTuple):
         `leading` marks those of the latter whose valleys are followed, at any value of the `ignored`.
         """
         centre, size = target.x[target.free], len(target.free)
-        first, at_centre = size - len(leading), target.gradient(centre)
+        first = size - len(leading)
 
-        def force(white: np.ndarray) -> np.ndarray:
-            gradients = target.gradient(centre + linear.colour(white.T).T)
-            return linear.whiten(np.nan_to_num(gradients - at_centre, posinf=0, neginf=0).T).T
-
-        def even_force(white: np.ndarray) -> np.ndarray:
-            return (force(_PROBE * white) + force(-_PROBE * white)) / (2 * _PROBE**2)
+        @np.errstate(all="ignore")
+        def rough(white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            energies, gradients = target.rough(centre + linear.colour(white.T).T)
+            return energies, linear.whiten(np.nan_to_num(gradients, posinf=0, neginf=0).T).T
 
         white, inverse = random.normal(size=(_DRAWS, size)), np.linalg.inv(linear.factor[first:, first:])
         span = np.linalg.qr(np.r_[inverse[ignored], inverse[leading]].T)[0][:, ignored.sum() :]
         prior = (inverse @ span).T @ (target.precision[first:, first:] @ inverse @ span)
-        directions = _directions(prior, even_force(white)[:, first:] @ span) @ span.T
-        whole = np.pad(directions, ((0, 0), (first, 0)))
-        jostling = (even_force(white * (np.arange(size) < sources)) @ whole.T).std(0)
-        basis, shears = _shears(linear, sources, whole * (jostling > _LEAST_JOSTLING)[:, None], random)
-        offsets, own = _quadratics(whole, even_force)
-        stretches = np.triu(-whole @ own.T, 1).clip(-_MOST_STRETCH, _MOST_STRETCH)
-        return cls(directions, offsets, stretches, basis, shears)
+        directions = _directions(prior, _even_force(rough, white)[:, first:] @ span) @ span.T
+        directions = np.pad(directions, ((0, 0), (first, 0)))
+        jostling = (_even_force(rough, white * (np.arange(size) < sources)) @ directions.T).std(0)
+        basis, shears = _shears(linear, sources, directions * (jostling > _LEAST_JOSTLING)[:, None], random)
+        tube = _tube(directions, rough)
+        offsets, own = _quadratics(directions, tube.pulled_back(rough))
+        stretches = np.triu(-directions @ own.T, 1).clip(-_MOST_STRETCH, _MOST_STRETCH)
+        return cls(directions, offsets, stretches, *tube, basis, shears)
+
+
+def _even_force(rough: Rough, white: np.ndarray) -> np.ndarray:
+    """The part of the energy's gradient at each row that is of second order."""
+    gradients = rough(_PROBE * np.r_[white, -white, 0 * white[:1]])[1]
+    return sum(np.split(gradients[:-1] - gradients[-1], 2)) / (2 * _PROBE**2)  # type: ignore[return-value]
+
+
+def _tube(directions: np.ndarray, rough: Rough) -> Tube:
+    """Along the direction that curves most. Where two curve alike, following one would only twist the other."""
+    forces = _even_force(rough, directions)
+    curving = np.linalg.norm(forces - np.vecdot(forces, directions)[:, None] * directions, axis=1)
+    most = curving.argmax()
+    axes = np.r_[directions[[most]], np.delete(directions, most, 0)]
+    if curving[most] < max(_LEAST_CURVED, _DOMINANCE * np.delete(curving, most).max(initial=0)):
+        return Tube.straight(axes)
+    return Tube.along(axes, rough)
 
 
 def _directions(prior: np.ndarray, forces: np.ndarray) -> np.ndarray:
@@ -115,13 +130,13 @@ def _products(t: Array) -> Array:
     return t[:, rows] * t[:, columns]
 
 
-def _quadratics(directions: np.ndarray, even_force: Force) -> tuple[np.ndarray, np.ndarray]:
+def _quadratics(directions: np.ndarray, rough: Rough) -> tuple[np.ndarray, np.ndarray]:
     """For each pair of directions, the offset that cancels its force; and each direction's own force.
 
     No offset may move one of its own pair, or a direction before them.
     """
     rows, columns = np.triu_indices(len(directions))
-    means = even_force((directions[rows] + directions[columns]) / 2)
+    means = _even_force(rough, (directions[rows] + directions[columns]) / 2)
     own, earlier = means[rows == columns], np.arange(len(directions)) <= columns[:, None]
     offsets = (own[rows] + own[columns] - 4 * means) / (1 + (rows == columns))[:, None]
     return offsets - (offsets @ directions.T * earlier) @ directions, own

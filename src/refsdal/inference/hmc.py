@@ -32,9 +32,10 @@ _ROWS = 4  # Batches are padded to a multiple of this, so that they share compil
 
 @jax.jit
 def _colour(panels: list[Array], bend: Bend, white: Array) -> Array:
-    z = bend(white)
+    """The values' departures from the centre, and in a last column the logarithm of the bend's Jacobian."""
+    z, log_jacobian = bend(white)
     parts = [jnp.einsum("cj,ij->ci", z[:, -panel.shape[1] :], panel) for panel in panels]
-    return jnp.concatenate(parts, axis=1)
+    return jnp.column_stack([*parts, log_jacobian])
 
 
 @jax.jit
@@ -44,8 +45,7 @@ def _whiten(panels: list[Array], bend: Bend, white: Array, gradient: Array) -> A
         start = gradient.shape[1] - panel.shape[1]
         part = gradient[:, start : start + len(panel)]
         total = total.at[:, start:].add(part @ panel)
-    pull = jax.vjp(lambda at: (bend(at), bend.log_jacobian(at).sum()), white)[1]
-    return pull((total, -jnp.ones((), total.dtype)))[0]
+    return jax.vjp(bend, white)[1]((total, -jnp.ones(len(white), total.dtype)))[0]
 
 
 class _Points(NamedTuple):
@@ -54,6 +54,7 @@ class _Points(NamedTuple):
     white: np.ndarray
     values: np.ndarray
     gradient: np.ndarray
+    log_jacobian: np.ndarray
 
 
 class _State(NamedTuple):
@@ -136,25 +137,28 @@ class Sampler:
 
     def __init__(self, target: Target, factor: dense.Matrix, bend: Bend) -> None:
         self.target, self.centre, self._bend = target, target.x[target.free], single(bend)
-        self._log_jacobian = bend.log_jacobian
         inverse = dense.inverse(factor)
         edges = np.unique(np.linspace(0, len(inverse), _PANELS + 1).astype(int))
         # Only the upper triangle is stored, since memory traffic sets the cost of these products.
         self._panels = single([np.ascontiguousarray(inverse[a:b, a:]) for a, b in pairwise(edges)])
 
+    @np.errstate(all="ignore")  # A wild trajectory overflows, and is rejected.
     def _at(self, white: np.ndarray) -> _Points:
         count, size = white.shape
         shape = _ROWS * math.ceil(count / _ROWS), size
         place = self._panels, self._bend, np.resize(white.astype(np.float32), shape)
-        values = self.centre + in_single_precision(_colour, *place)[:count]
-        gradients = np.resize(self.target.gradient(values).astype(np.float32), shape)
-        return _Points(white, values, in_single_precision(_whiten, *place, gradients)[:count])
+        coloured = in_single_precision(_colour, *place)[:count]
+        values = self.centre + coloured[:, :-1]
+        gradients = self.target.gradient(values)
+        gradients = in_single_precision(_whiten, *place, np.resize(gradients.astype(np.float32), shape))
+        return _Points(white, values, gradients[:count], coloured[:, -1])
 
     def gradients(self, white: np.ndarray) -> np.ndarray:
         return self._at(white).gradient
 
-    def _energies(self, points: _Points) -> np.ndarray:
-        return self.target.energy(points.values) - self._log_jacobian(points.white)
+    def _state(self, points: _Points, momentum: np.ndarray) -> _State:
+        energy = self.target.energy(points.values) - points.log_jacobian
+        return _State(points.white, points.values, points.gradient, energy, momentum)
 
     def advance(
         self,
@@ -187,11 +191,10 @@ class Sampler:
                 points = self._at(to_white(z))
                 pull = kick * force(z, points.gradient)
                 momentum = momentum + pull
-            end = _State(*points, self._energies(points), -momentum)
+            end = self._state(points, -momentum)
             return end, np.nan_to_num(end.total_energy - start.total_energy, nan=1e300)
 
-        points, records, mean = self._at(white), [], np.zeros(white.shape[1])
-        state = _State(*points, self._energies(points), white)
+        state, records, mean = self._state(self._at(white), white), [], np.zeros(white.shape[1])
         for _ in range(draws):
             count = min(max(1, round(length * random.uniform(0.6, 1.4) / step)), _MOST_STEPS)
             steps = step * random.uniform(0.75, 1.25, (len(white), 1))

@@ -67,8 +67,8 @@ class Straightened(Target):
     def energy(self, values: np.ndarray) -> Any:
         return self.plain.energy(self._sheared(values)[0])
 
-    def gradient(self, values: np.ndarray) -> np.ndarray:
+    def rough(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sheared, slopes = self._sheared(values)
-        gradient = self.plain.gradient(sheared)
+        energy, gradient = self.plain.rough(sheared)
         gradient[..., -len(self.responses) :] += slopes * (gradient @ self.responses.T)
-        return gradient
+        return energy, gradient

@@ -27,8 +27,8 @@ class Likelihood(Protocol):
 
 
 @Rowwise
-def misfit_gradient(likelihood: Likelihood, x: Array) -> Array:
-    return jax.grad(likelihood.misfit)(x)
+def misfit_and_gradient(likelihood: Likelihood, x: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(likelihood.misfit)(x)
 
 
 @Rowwise
@@ -86,7 +86,11 @@ class Target:
     def _single(self) -> Likelihood:
         return single(self.likelihood)
 
+    def rough(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The energy and its gradient, to single precision."""
+        value, pull = misfit_and_gradient(self._single, self.filled(values).astype(np.float32))
+        prior_pull = self._prior_pull(values)
+        return value + np.vecdot(values, prior_pull) / 2, pull[..., self.free] + prior_pull
+
     def gradient(self, values: np.ndarray) -> np.ndarray:
-        """Of the energy, to single precision."""
-        pull = misfit_gradient(self._single, self.filled(values).astype(np.float32))
-        return pull[..., self.free] + self._prior_pull(values)
+        return self.rough(values)[1]

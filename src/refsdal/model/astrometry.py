@@ -1,42 +1,57 @@
 """How far a quasar's images may lie from where a smooth lens puts them."""
 
 import math
-from typing import Self
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 
 class Astrometry(eqx.Module):
-    """Image i has the covariance C_i = `error`^2 + `deflection`^2 M_i M_i^T, both in arcsec.
+    """An image's ray may miss the source with the covariance C = `error`^2 A A^T + (`deflection` r)^2.
 
-    What the model's deflection lacks moves an image by that times its magnification matrix M. The M are held
-    from the pass before, like any other noise, since free ones would reward a lens for magnifying more.
+    Both are in arcsec. A is the lens's Jacobian there, and r its larger eigenvalue, which is 1 for an
+    isothermal lens. So a mass sheet scales both errors as it does the misses, and they cannot prefer one.
     """
 
     error: Array
     deflection: Array
-    whitening: Array  # (image, 2, 2): along the image's stretch, and across it
-    log_determinant: Array
 
-    @classmethod
-    def of(cls, error: float, deflection: float, magnifications: np.ndarray) -> Self:
-        """The determinant includes the integral over the source, whose prior is sqrt det sum M^T M."""
-        axes, stretches, _ = np.linalg.svd(magnifications)
-        variances = error**2 + (deflection * stretches) ** 2
-        whitening = axes.mT / np.sqrt(variances)[..., None]
-        measured, prior = (
-            np.linalg.slogdet((each.mT @ each).sum(0))[1]
-            for each in (whitening @ magnifications, magnifications)
+    def _whitening(self, jacobian: Array) -> tuple[Array, Array]:
+        """C^(-1/2) as (2, 2, image), and ln det C."""
+        (a, b), (c, d) = jacobian
+        radial = (a + d + jnp.sqrt((a - d) ** 2 + (b + c) ** 2 + 1e-12)) / 2
+        floor, (a, b, c, d) = (self.deflection * radial) ** 2, self.error * jnp.stack([a, b, c, d])
+        xx, yy, xy = a**2 + b**2 + floor, c**2 + d**2 + floor, a * c + b * d
+        root = jnp.sqrt((a * d - b * c) ** 2 + floor * (xx + yy - floor))
+        inverse = jnp.array([[yy + root, -xy], [-xy, xx + root]]) / (root * jnp.sqrt(xx + yy + 2 * root))
+        return inverse, 2 * jnp.log(root)
+
+    def focus(self, landings: Array, jacobian: Array, offset: Array) -> tuple[Array, Array, Array]:
+        """The rays' whitened misses about their best source, that source moved by `offset` sigma, and ln det.
+
+        The determinant is that of the images' own covariances, A^-1 C A^-T, and of the integral over the
+        source, whose prior is sqrt det sum A^-T A^-1. Without it a lens would gain by magnifying more.
+        """
+        whitening, log_determinants = self._whitening(jacobian)
+        first, second = whitening.reshape(2, -1)
+        x, y = jnp.tile(landings - landings[:, :1], 2)
+        misses = first * x + second * y
+        # Least squares for the two coordinates, by Gram-Schmidt.
+        lean = first @ second / (first @ first)
+        second = second - lean * first
+        weights = jnp.stack([first @ first, second @ second])
+        best = jnp.stack([first @ misses, second @ misses]) / weights
+        along, across = best + offset / jnp.sqrt(weights)
+
+        (a, b), (c, d) = jacobian
+        squared = (a * d - b * c) ** -2
+        xx, yy, xy = jnp.stack([c**2 + d**2, a**2 + b**2, a * c + b * d]) @ squared
+        total = (
+            jnp.sum(log_determinants + jnp.log(squared)) + jnp.log(weights).sum() - jnp.log(xx * yy - xy**2)
         )
-        total = np.log(2 * math.pi * variances).sum() + measured - prior - 2 * math.log(2 * math.pi)
-        return cls(*(jnp.asarray(value, float) for value in (error, deflection, whitening, total)))
-
-    def magnified(self, magnifications: np.ndarray) -> Self:
-        return self.of(float(self.error), float(self.deflection), magnifications)
-
-    def loosened(self, factor: float) -> Self:
-        total = self.log_determinant + 4 * (len(self.whitening) - 1) * math.log(factor)
-        return type(self)(self.error * factor, self.deflection * factor, self.whitening / factor, total)
+        return (
+            misses - best[0] * first - best[1] * second,
+            landings[:, 0] + jnp.stack([along - lean * across, across]),
+            total + (len(misses) - 2) * math.log(math.tau),
+        )

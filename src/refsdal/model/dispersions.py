@@ -51,7 +51,7 @@ class Dispersions:
     def _table(self) -> np.ndarray:
         try:
             return np.atleast_2d(np.array(self.sigma, float))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return np.zeros((0, 0))
 
     @property

@@ -111,7 +111,7 @@ class MarginalPosterior:
         try:
             with np.errstate(all="ignore"):
                 priors = [self.prior(u, name) for name in self.sources]
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             return None
         return priors if all(np.isfinite(prior.data).all() for prior in priors) else None
 

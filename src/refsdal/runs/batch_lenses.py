@@ -39,7 +39,7 @@ class BatchLens:
             kept = {key: summary[key] for key in ("parameters", "units", "reduced_chi2", "log_evidence")}
             status: Status = "converged" if summary["converged"] else "not converged"
             return replace(self, status=status, cause=_one_line(" ".join(summary["problems"])), summary=kept)
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return self.failed(f"{path}: damaged; delete it and run again, which writes it anew")
 
     def failed(self, cause: str, status: Status = "failed") -> "BatchLens":

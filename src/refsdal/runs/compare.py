@@ -50,7 +50,7 @@ def compare(
 def _data_digest(folder: str) -> str:
     try:
         return json.loads((Path(folder) / STAMP).read_bytes())["data"]
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         raise InputError(
             f"{folder}: {STAMP} is missing or damaged, so its data are unknown; restore it, or add --overlay"
         ) from None

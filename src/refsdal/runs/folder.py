@@ -80,7 +80,7 @@ def _refuse_other_results(path: Path, stamp: Mapping[str, Any]) -> None:
     try:
         earlier = json.loads((path / STAMP).read_bytes())
         differences = [key for key in stamp if earlier[key] != stamp[key]]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except FileNotFoundError, ValueError, KeyError, TypeError:
         raise InputError(f"{path}: not empty, and not a refsdal run; choose a new folder for --out") from None
     if differences and names != {STAMP}:
         origin = {

@@ -108,7 +108,7 @@ def reading(folder: Path, files: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{folder}: {error}") from None
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error):
+    except OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile, zlib.error:
         raise InputError(
             f"{folder}: {files} is missing or damaged; restore it, or fit into a new folder"
         ) from None

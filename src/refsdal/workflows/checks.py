@@ -81,9 +81,9 @@ def of_quasar(
     misses = np.abs(
         np.median([residuals_of(term, layout, posterior.split(x)) for x in draws.astype(float)], 0)
     )
-    if misses[: 2 * count].max() > _LARGEST_MISS:
+    if (worst := np.hypot(*misses[: 2 * count].reshape(2, -1)).max()) > _LARGEST_MISS:
         yield (
-            f"The model misses a quasar image by {misses[: 2 * count].max():.0f} times"
+            f"The model misses a quasar image by {worst:.0f} times"
             " its error. Check that each listed point is an image, and add any nearby galaxy"
             ' or a mass of type "multipoles".'
         )

@@ -52,7 +52,7 @@ def fit_light(pilot: Pilot, journal: Journal) -> Pilot:
             name, np.sqrt(frame.image.variance(values)), (np.where(ring, 0.6, 0.06) * light) ** 2
         )
     if isinstance(tied, QuasarTerm):
-        pilot = pilot.with_term("quasar", tied.loosened(1000))
+        pilot = pilot.with_term("quasar", tied.loosened(5.0))
     unknown = [
         re.escape(f"data.{name}.first_psf.") for name, f in problem.frames.items() if f.image.psf is None
     ]
@@ -77,10 +77,7 @@ def with_mass_from_quasar(pilot: Pilot) -> Pilot:
     free = pilot.matching(_MAIN_MASS)
     if not isinstance(tied, QuasarTerm) or not len(free):
         return pilot
-    term, scalars = (
-        tied.loosened(0.02 / float(tied.astrometry.error)),
-        pilot.x[pilot.posterior.spans[SCALARS]],
-    )
+    term, scalars = tied.loosened(0.02), pilot.x[pilot.posterior.spans[SCALARS]]
 
     def blocks(values: np.ndarray) -> dict[str, np.ndarray]:
         filled = scalars.copy()

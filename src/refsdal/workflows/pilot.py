@@ -23,7 +23,6 @@ from refsdal.inference.threads import in_parallel
 from refsdal.light.regularization import source_prior
 from refsdal.model.image_term import ImageTerm
 from refsdal.model.posterior import Posterior
-from refsdal.model.quasar_term import QuasarTerm
 from refsdal.model.term import SCALARS, Term
 from refsdal.workflows.assembly import pixelated
 from refsdal.workflows.completion import Problem
@@ -94,14 +93,12 @@ class Pilot:
         return _fitted_psfs(self.posterior, self.x)
 
     def renewed(self) -> Self:
-        """With the present lens magnifying the quasar's errors, and the present PSFs blurring the light.
+        """With the present PSFs blurring the light.
 
         Were the blur to follow them, the mode would lie at too sharp a PSF, which lets the source be smoother
         (Levin et al. 2009).
         """
-        pilot, quasar = self, self.posterior.terms.get("quasar")
-        if isinstance(quasar, QuasarTerm):
-            pilot = pilot.with_term("quasar", quasar.renewed(self.posterior.model_at(self.x)))
+        pilot = self
         for name, psf in ({} if self.keeps_blurs else self.fitted_psfs).items():
             term = self.term(name)
             pilot = pilot.with_term(f"data.{name}", replace(term, blur=term.canvas.blur(psf)))

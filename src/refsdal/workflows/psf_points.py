@@ -52,7 +52,7 @@ def _found(image: Image) -> np.ndarray:
 def _given(image: Image, positions: Sequence[Pixel]) -> np.ndarray:
     try:
         pixels = np.array(positions, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pixels = np.zeros(0)
     if pixels.ndim != 2 or pixels.shape[1] != 2 or not 0 < len(pixels) <= MOST_POINTS:
         raise InputError(f"positions: give 1 to {MOST_POINTS} pairs of 0-based (x, y) pixels")
