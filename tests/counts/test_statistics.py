@@ -37,7 +37,8 @@ def test_uncorrected_excesses(table3):
     def totals(name):
         median, below, above = (table3(f"mu0_{name}{part}") for part in ("", "_minus", "_plus"))
         return [
-            integrate(map(Interval, *row)) for row in zip(median, median - below, median + above, strict=True)
+            integrate(map(Interval, *row, strict=True))
+            for row in zip(median, median - below, median + above, strict=True)
         ]
 
     excess = [lens.minus(control) for lens, control in zip(totals("lens"), totals("pp"), strict=True)]

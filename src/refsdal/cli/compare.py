@@ -41,7 +41,7 @@ def _text(pair: tuple[float, float] | None, factor: float = 1) -> str:
     return f"{rounded(value, error)} +-{rounded(error, error)}"
 
 
-def _ranking(found: "Comparison") -> list[tuple[str, ...]]:
+def _ranking(found: Comparison) -> list[tuple[str, ...]]:
     shifts = {name: one.h0_shift for name, one in list(found.differences.items())[1:]}
     return [
         (
@@ -56,7 +56,7 @@ def _ranking(found: "Comparison") -> list[tuple[str, ...]]:
     ]
 
 
-def _posteriors(found: "Comparison") -> list[tuple[str, ...]]:
+def _posteriors(found: Comparison) -> list[tuple[str, ...]]:
     tables = [result.parameters for result in found.results.values()]
     return [
         (name, *(" ".join(interval(table[name])) if name in table else "-" for table in tables))

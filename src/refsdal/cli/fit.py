@@ -41,7 +41,7 @@ def resumable(out: Path) -> Iterator[None]:
         ) from None
 
 
-def _run(path: Path, out: Path) -> "Result":
+def _run(path: Path, out: Path) -> Result:
     """Each check comes before the imports that it does not need, so that a fault is answered early."""
     from refsdal.runs.config_outline import read_outline
 
@@ -57,10 +57,10 @@ def _run(path: Path, out: Path) -> "Result":
 def echo_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        typer.echo("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
-def announce(result: "Result", out: Path, truth: Mapping[str, float] | None = None) -> None:
+def announce(result: Result, out: Path, truth: Mapping[str, float] | None = None) -> None:
     """Print the headline numbers, with a mock's truth, and each problem. Exit with 1 if there is one."""
     rows = []
     for name in headline(result.parameters):

@@ -53,7 +53,7 @@ def unblind(
     raise typer.Exit(status)
 
 
-def _announce_sample(result: "SampleResult", out: Path | None) -> None:
+def _announce_sample(result: SampleResult, out: Path | None) -> None:
     rows = [(name, *interval(found), result.units[name]) for name, found in result.parameters.items()]
     rows += [(f"h0 of {name}", *interval(found), result.units["h0"]) for name, found in result.lenses.items()]
     echo_table([(name, " ".join(rest)) for name, *rest in rows])

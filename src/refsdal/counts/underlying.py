@@ -25,7 +25,7 @@ class Interval(NamedTuple):
     def error(self) -> float:
         return (self.upper - self.lower) / 2
 
-    def plus(self, other: "Interval") -> "Interval":
+    def plus(self, other: Interval) -> Interval:
         """The sum, with independent errors."""
         median = self.median + other.median
         below = np.hypot(self.median - self.lower, other.median - other.lower)
@@ -33,7 +33,7 @@ class Interval(NamedTuple):
             median, median - below, median + np.hypot(self.upper - self.median, other.upper - other.median)
         )
 
-    def minus(self, other: "Interval") -> "Interval":
+    def minus(self, other: Interval) -> Interval:
         return self.plus(Interval(-other.median, -other.upper, -other.lower))
 
 

@@ -4,15 +4,13 @@ import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import pydantic
 
 from refsdal.errors import InputError
 
 MAX_BYTES = 20_000_000
-
-S = TypeVar("S", bound="Section")
 
 
 def join(prefix: str, key: str | int) -> str:
@@ -57,7 +55,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: not valid TOML: {error}") from None
 
 
-def validate(schema: type[S], table: dict[str, Any], origin: Path | str) -> S:
+def validate[S: "Section"](schema: type[S], table: dict[str, Any], origin: Path | str) -> S:
     """Check `table`, and report its first fault by dotted key."""
     try:
         return schema.model_validate(table)

@@ -105,7 +105,7 @@ class Canvas(eqx.Module):
         return sky.at[:coarse].add(light[:coarse]).at[samples.index].add(patch.ravel(), mode="drop")
 
     @jax.jit
-    def blur(self, psf: ShapedPsf) -> "Blur":
+    def blur(self, psf: ShapedPsf) -> "Blur":  # noqa: UP037 (jit reads it at once)
         n, reach = self.oversample, self.kernel_reach
         offsets = jnp.asarray(np.arange(-reach, reach + 1) - np.arange(n)[:, None] / n)
         kernels = jnp.einsum("aik,bjk->abij", *psf.factors(offsets, offsets)).reshape(n**2, 2 * reach + 1, -1)

@@ -91,7 +91,7 @@ class Whitener(eqx.Module):
         usable: np.ndarray,
         stamp: np.ndarray,
         extra_variance: np.ndarray | float = 0.0,
-    ) -> "Whitener":
+    ) -> Whitener:
         sigma, stamp = np.where(usable, sigma, 1.0), np.asarray(stamp, float)
         earlier = _EARLIER if np.count_nonzero(stamp) > 1 else ()
         offsets = ((0, 0), *earlier)

@@ -19,13 +19,13 @@ class PixelGrid:
     wcs: WCS | None = None
 
     @classmethod
-    def from_scale(cls, shape: tuple[int, ...], pixel_scale: float) -> "PixelGrid":
+    def from_scale(cls, shape: tuple[int, ...], pixel_scale: float) -> PixelGrid:
         """North up and east left, with the origin at the frame's centre."""
         rows, columns = shape
         return cls((rows, columns), pixel_scale * np.eye(2), ((columns - 1) / 2, (rows - 1) / 2))
 
     @classmethod
-    def from_wcs(cls, shape: tuple[int, ...], wcs: WCS) -> "PixelGrid":
+    def from_wcs(cls, shape: tuple[int, ...], wcs: WCS) -> PixelGrid:
         """With the origin at the frame's centre."""
         grid = cls.from_scale(shape, 1.0)
         return replace(grid, wcs=wcs).with_origin(*grid.reference)
@@ -47,16 +47,16 @@ class PixelGrid:
         rows, columns = np.indices(self.shape)
         return self.to_sky(columns, rows)
 
-    def with_origin(self, column: float, row: float) -> "PixelGrid":
+    def with_origin(self, column: float, row: float) -> PixelGrid:
         matrix = self.matrix if self.wcs is None else _jacobian(self.wcs, column, row)
         return replace(self, matrix=matrix, reference=(float(column), float(row)))
 
-    def window(self, column: int, row: int, shape: tuple[int, int]) -> "PixelGrid":
+    def window(self, column: int, row: int, shape: tuple[int, int]) -> PixelGrid:
         """The grid of a cutout whose first pixel is (column, row). Every pixel keeps its x and y."""
         wcs = self.wcs and _shifted(self.wcs, column, row, shape)
         return PixelGrid(shape, self.matrix, (self.reference[0] - column, self.reference[1] - row), wcs)
 
-    def on_sky_of(self, other: "PixelGrid") -> "PixelGrid":
+    def on_sky_of(self, other: PixelGrid) -> PixelGrid:
         """This grid with a WCS, such that its origin is the other's."""
         if other.wcs is None:
             return self

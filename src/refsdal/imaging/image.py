@@ -43,7 +43,7 @@ class Image:
             return self.sigma**2
         return self.sigma**2 + np.maximum(signal, 0) / self.exposure
 
-    def crop(self, column: float, row: float, half_width: int) -> "Image":
+    def crop(self, column: float, row: float, half_width: int) -> Image:
         """The odd square around the nearest pixel, unusable beyond the frame. Pixels keep their x and y."""
         column, row, half_width = round(column), round(row), int(half_width)
 
@@ -64,7 +64,7 @@ class Image:
         )
 
     @classmethod
-    def read(cls, path: str | Path, **options: Any) -> "Image":
+    def read(cls, path: str | Path, **options: Any) -> Image:
         """From a FITS file, with the keywords of `from_arrays`. Its own noise extension is the default."""
         pixels, header = read_fits_image(path, MAX_PIXELS)
         present = companions(path, header)
@@ -92,7 +92,7 @@ class Image:
         header: fits.Header | None = None,
         own_noise: tuple[str, str] | None = None,
         name: str = "image",
-    ) -> "Image":
+    ) -> Image:
         """Each map is an array or a file's path.
 
         `header` supplies the unit, exposure time and gain, and `own_noise` the kind and path of a noise map,

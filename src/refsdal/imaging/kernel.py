@@ -42,7 +42,7 @@ class Kernel:
         return half_maximum_width(self.values, *peak_of(self.values)) / self.oversampling
 
     @classmethod
-    def read(cls, path: str | Path, oversampling: int = 1) -> "Kernel":
+    def read(cls, path: str | Path, oversampling: int = 1) -> Kernel:
         """A fit's own psf.fits states its sampling in its header, and is not blurred by the pixel again."""
         samples, header = read_fits_image(path, MAX_SIDE**2)
         integrated = header.get("INTEGRAT") is True
@@ -53,7 +53,7 @@ class Kernel:
     @classmethod
     def from_array(
         cls, samples: np.ndarray, oversampling: int = 1, name: str = "psf", integrated: bool = False
-    ) -> "Kernel":
+    ) -> Kernel:
         """From a star or a model of any size, centring and sum.
 
         Oversampled, it is optical unless `integrated`.

@@ -98,7 +98,7 @@ class Psf(eqx.Module):
     def spacings(self) -> Array:
         return self.fwhm / _KNOTS_PER_FWHM * 2.0 ** np.arange(self.levels)
 
-    def correction_alone(self, correction: Array) -> "ShapedPsf":
+    def correction_alone(self, correction: Array) -> ShapedPsf:
         return ShapedPsf(Psf(self.fwhm, None, None, self.levels), 0.0, correction.reshape(-1, KNOTS, KNOTS))
 
     def gauge(self, correction: Array) -> Array:
@@ -111,7 +111,7 @@ class Psf(eqx.Module):
         weighted = core * np.exp(-2 * (steps**2 + steps[:, None] ** 2)) * (self.fwhm / 4) ** 2
         return jnp.stack([weighted.sum(), (weighted @ steps).sum(), (steps @ weighted).sum()]) / 3e-5
 
-    def shaped(self, first: GaussianPsf | None, correction: Array | None) -> "ShapedPsf":
+    def shaped(self, first: GaussianPsf | None, correction: Array | None) -> ShapedPsf:
         """The PSF at these parameters. `correction` holds the (levels, KNOTS, KNOTS) spline coefficients."""
         if first is None or correction is None:
             return ShapedPsf(self, 1.0, None)

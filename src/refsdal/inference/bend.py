@@ -64,18 +64,21 @@ class Bend(NamedTuple):
         leading: np.ndarray,
         ignored: np.ndarray,
         random: np.random.Generator,
-    ) -> "Bend":
+    ) -> Bend:
         """About the target's x. Its free values start with `sources` nodes, and end with the nonlinear ones.
 
         `leading` marks those of the latter whose valleys are followed, at any value of the `ignored`.
         """
         centre, size = target.x[target.free], len(target.free)
-        first = size - len(leading)
+        first, force = size - len(leading), target.gradient(centre)
 
         @np.errstate(all="ignore")
         def rough(white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            energies, gradients = target.rough(centre + linear.colour(white.T).T)
-            return energies, linear.whiten(np.nan_to_num(gradients, posinf=0, neginf=0).T).T
+            """Tilted, so that the centre is a mode."""
+            moves = linear.colour(white.T).T
+            energies, gradients = target.rough(centre + moves)
+            gradients = np.nan_to_num(gradients - force, posinf=0, neginf=0)
+            return energies - moves @ force, linear.whiten(gradients.T).T
 
         white, inverse = random.normal(size=(_DRAWS, size)), np.linalg.inv(linear.factor[first:, first:])
         span = np.linalg.qr(np.r_[inverse[ignored], inverse[leading]].T)[0][:, ignored.sum() :]
@@ -97,7 +100,7 @@ def _even_force(rough: Rough, white: np.ndarray) -> np.ndarray:
 
 
 def _tube(directions: np.ndarray, rough: Rough) -> Tube:
-    """Along the direction that curves most. Where two curve alike, following one would only twist the other."""
+    """Along the direction that curves most. Where two curve alike, following one would twist the other."""
     forces = _even_force(rough, directions)
     curving = np.linalg.norm(forces - np.vecdot(forces, directions)[:, None] * directions, axis=1)
     most = curving.argmax()

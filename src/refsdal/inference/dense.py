@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import pairwise, product
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 
 from refsdal.inference import threads
 
-Matrix: TypeAlias = Any  # np.ndarray or jax.Array
+type Matrix = Any  # np.ndarray or jax.Array
 _STRIP = 2048  # columns of a Jacobian
 
 
@@ -56,7 +56,7 @@ def diagonal(matrix: Matrix) -> np.ndarray:
 def solve(factor: Matrix, vectors: Matrix, transposed: bool = False) -> np.ndarray:
     """U^-1 or U^-T, on a vector or on columns."""
     solved = _library(factor).solve_triangular(factor, vectors, int(transposed), check_finite=False)
-    return np.require(solved, requirements="WE")
+    return np.require(solved, requirements=["W", "E"])
 
 
 def inverse(factor: Matrix) -> np.ndarray:

@@ -45,7 +45,7 @@ def _whiten(panels: list[Array], bend: Bend, white: Array, gradient: Array) -> A
         start = gradient.shape[1] - panel.shape[1]
         part = gradient[:, start : start + len(panel)]
         total = total.at[:, start:].add(part @ panel)
-    return jax.vjp(bend, white)[1]((total, -jnp.ones(len(white), total.dtype)))[0]
+    return jax.vjp(bend.__call__, white)[1]((total, -jnp.ones(len(white), total.dtype)))[0]
 
 
 class _Points(NamedTuple):
@@ -70,10 +70,10 @@ class _State(NamedTuple):
     def total_energy(self) -> np.ndarray:
         return self.energy + np.square(self.momentum).sum(1) / 2
 
-    def rows(self, chosen: np.ndarray) -> "_State":
+    def rows(self, chosen: np.ndarray) -> _State:
         return _State(*(part[chosen] for part in self))
 
-    def with_rows(self, chosen: np.ndarray, new: "_State") -> "_State":
+    def with_rows(self, chosen: np.ndarray, new: _State) -> _State:
         changed = _State(*map(np.array, self))
         for part, rows in zip(changed, new, strict=True):
             part[chosen] = rows

@@ -27,7 +27,7 @@ class WeightedDraws:
     log_densities: list[np.ndarray] = field(default_factory=list)
     log_sums: np.ndarray = field(default_factory=lambda: np.empty(0))  # of the proposals, at each point
 
-    def extended(self, proposal: Transport, points: np.ndarray, log_density: np.ndarray) -> "WeightedDraws":
+    def extended(self, proposal: Transport, points: np.ndarray, log_density: np.ndarray) -> WeightedDraws:
         proposals = [*self.proposals, proposal]
         old = np.logaddexp(self.log_sums, proposal.log_density(self.points)) if self.batches else []
         sums = np.r_[old, special.logsumexp([each.log_density(points) for each in proposals], axis=0)]

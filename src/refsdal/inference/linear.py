@@ -26,7 +26,7 @@ class LinearModel:
     misfit_gradient: np.ndarray
 
     @classmethod
-    def about(cls, target: Target) -> "LinearModel":
+    def about(cls, target: Target) -> LinearModel:
         values = target.x[target.free]
         gradient = target.gradient(values) - target.precision @ values
         return cls(target, target.likelihood.gram(target.x, target.free), gradient)
@@ -84,7 +84,7 @@ class LinearModel:
         )
         return replace(field, strengths=field.strengths * change), float(modes @ np.log(change) ** 2 / 4)
 
-    def tuned(self, tolerance: float = 2.0, limit: int = 8, held: slice = slice(0)) -> "LinearModel":
+    def tuned(self, tolerance: float = 2.0, limit: int = 8, held: slice = slice(0)) -> LinearModel:
         """This model with the strengths that maximise its evidence, to within `tolerance` in the logarithm.
 
         The last free values may be `held`, where the expansion would let them run beyond its reach.

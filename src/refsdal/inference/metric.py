@@ -28,7 +28,7 @@ class Metric(NamedTuple):
     @classmethod
     def from_hessian(
         cls, gradients: Callable[[np.ndarray], np.ndarray], centre: np.ndarray, count: int
-    ) -> "Metric":
+    ) -> Metric:
         """From the true Hessian's last `count` columns, by differencing the `gradients` of rows of points."""
         first = len(centre) - count
         steps = _PROBE * np.eye(count, len(centre), first)
@@ -40,7 +40,7 @@ class Metric(NamedTuple):
         curvature = vectors * np.abs(values).clip(*_CURVATURES) @ vectors.T
         return cls(coupling, _PRIOR_DRAWS * np.linalg.inv(curvature), _PRIOR_DRAWS * curvature)
 
-    def learning(self, positions: np.ndarray, gradients: np.ndarray) -> "Metric":
+    def learning(self, positions: np.ndarray, gradients: np.ndarray) -> Metric:
         """With these further (chain, draw, coordinate) arrays."""
 
         def scatter(values: np.ndarray) -> np.ndarray:

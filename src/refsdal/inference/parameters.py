@@ -1,13 +1,13 @@
 """The one rule for parameters: a number is fixed, a prior is free, a reference is tied."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import equinox as eqx
 from jax import Array
 
 # A number, a Prior or a Ref as declared; a JAX scalar once values are bound.
-Parameter: TypeAlias = Any
+type Parameter = Any
 
 
 class Ref(eqx.Module):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ import numpy as np
 from jax.typing import DTypeLike
 
 from refsdal.inference import threads
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -22,13 +20,13 @@ def precision(dtype: DTypeLike) -> Iterator[None]:
 
 
 @jax.jit
-def _narrowed(tree: T) -> T:
+def _narrowed[T](tree: T) -> T:
     with jax.enable_x64(False):
         dtypes = jax.tree.map(lambda leaf: jax.dtypes.canonicalize_dtype(leaf.dtype), tree)
     return jax.tree.map(jnp.astype, tree, dtypes)
 
 
-def single(tree: T) -> T:
+def single[T](tree: T) -> T:
     """A copy of a pytree in single precision."""
     if threads.accelerated():
         return _narrowed(tree)

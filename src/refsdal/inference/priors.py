@@ -30,7 +30,7 @@ class Prior(eqx.Module):
         """The inverse of `from_normal`; values beyond the support land just inside it."""
 
     @abstractmethod
-    def within(self, lower: float, upper: float) -> "Prior":
+    def within(self, lower: float, upper: float) -> Prior:
         """This prior for a parameter that is physical only between the bounds."""
 
     def traded(self, u: ArrayLike) -> Array:

@@ -5,13 +5,9 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import TypeVar
 
 import jax
 from threadpoolctl import ThreadpoolController
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @cache
@@ -37,6 +33,6 @@ def without_blas_threads() -> AbstractContextManager:
     return _libraries().limit(limits=1, user_api="blas")
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`work` must not itself call this function."""
     return list(_pool().map(work, items))

@@ -27,7 +27,7 @@ class Transport:
     values: np.ndarray
 
     @classmethod
-    def around(cls, peak: Peak, inflation: float) -> "Transport":
+    def around(cls, peak: Peak, inflation: float) -> Transport:
         """A Gaussian, with room for the bends that are likely: those of narrow axes by wide ones."""
         _, sigma, directions = np.linalg.svd(peak.axes)
         plain, bends = dict[tuple[int, ...], float](), dict[tuple[int, ...], float]()
@@ -48,7 +48,7 @@ class Transport:
         return cls(frame, terms, np.array(list(chosen.values())), values)
 
     @property
-    def _student(self) -> "stats.rv_continuous":
+    def _student(self) -> stats.rv_continuous:
         """The distribution of r. Its tails are heavier than those that were fitted."""
         return stats.multivariate_t(np.zeros(len(self.frame.center)), df=10 + len(self.frame.center))
 
@@ -89,7 +89,7 @@ class Transport:
         r, log_stretch = self._mapped(self.frame.standardised(points))
         return self._student.logpdf(r) + log_stretch - np.linalg.slogdet(self.frame.axes)[1]
 
-    def fitted(self, points: np.ndarray, heights: np.ndarray, weights: np.ndarray) -> "Transport":
+    def fitted(self, points: np.ndarray, heights: np.ndarray, weights: np.ndarray) -> Transport:
         """By Gauss-Newton steps on the weighted squares of the log densities' difference, with r Gaussian."""
         w, weights = self.frame.standardised(points), weights / weights.sum()
         count = 1 / np.sum(weights**2)

@@ -2,13 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from refsdal.errors import InputError
 from refsdal.files.toml import join, unknown_key
 from refsdal.inference.parameters import Component
-
-T = TypeVar("T")
 
 
 def children(node: Any) -> dict[str, Any]:
@@ -20,7 +18,7 @@ def children(node: Any) -> dict[str, Any]:
     return dict(node) if isinstance(node, dict) else {}
 
 
-def with_children(node: T, parts: Mapping[str, Any]) -> T:
+def with_children[T](node: T, parts: Mapping[str, Any]) -> T:
     """A copy of a node with some parts replaced, unchecked."""
     merged = children(node) | dict(parts)
     if isinstance(node, tuple):
@@ -40,7 +38,7 @@ def walk(node: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from walk(part, join(prefix, key))
 
 
-def map_parameters(node: T, change: Callable[[str, Any, Mapping[str, Any]], Any], prefix: str = "") -> T:
+def map_parameters[T](node: T, change: Callable[[str, Any, Mapping[str, Any]], Any], prefix: str = "") -> T:
     """Replace each parameter that is present by `change(name, parameter, field metadata)`."""
     fields = dataclasses.fields(node) if isinstance(node, Component) else ()
     metadata = {field.name: field.metadata for field in fields}
@@ -54,7 +52,7 @@ def map_parameters(node: T, change: Callable[[str, Any, Mapping[str, Any]], Any]
     return with_children(node, parts) if parts else node
 
 
-def replace_named(node: T, name: str, value: Any, prefix: str = "") -> T:
+def replace_named[T](node: T, name: str, value: Any, prefix: str = "") -> T:
     """A copy of the tree with the part of this dotted name replaced."""
     key, _, rest = name.partition(".")
     parts = children(node)

@@ -50,11 +50,11 @@ class Tube(NamedTuple):
         return inside
 
     @classmethod
-    def straight(cls, axes: np.ndarray) -> "Tube":
+    def straight(cls, axes: np.ndarray) -> Tube:
         return cls(axes, np.zeros((2 * _STEPS + 3, *axes.shape)))
 
     @classmethod
-    def along(cls, axes: np.ndarray, rough: Rough) -> "Tube":
+    def along(cls, axes: np.ndarray, rough: Rough) -> Tube:
         """Along the first of these orthonormal axes, from a mode at zero."""
         middle, lowest = _section(axes, rough, 0.0, np.r_[0 * axes[:1], axes[1:]])
         sides = []
@@ -77,7 +77,7 @@ _moved = jax.jit(Tube.__call__)
 
 @jax.jit
 def _pulled(tube: Tube, points: Array, gradients: Array) -> Array:
-    return jax.vjp(tube, points)[1]((gradients, -jnp.ones(len(points))))[0]
+    return jax.vjp(tube.__call__, points)[1]((gradients, -jnp.ones(len(points))))[0]
 
 
 def _extrapolated(sections: list[np.ndarray]) -> np.ndarray:

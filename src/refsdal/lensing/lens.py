@@ -21,7 +21,7 @@ _RING = np.linspace(0, 2 * np.pi, 128, endpoint=False)
 _MANY_RAYS, _BLOCK = 2**19, 4096  # So many are traced in blocks, whose working arrays fit a CPU's cache.
 
 
-def _rays(x: ArrayLike, y: ArrayLike) -> list[Array]:
+def _rays(x: ArrayLike, y: ArrayLike) -> tuple[Array, ...]:
     return jnp.broadcast_arrays(jnp.asarray(x) * 1.0, jnp.asarray(y) * 1.0)
 
 

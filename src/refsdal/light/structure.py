@@ -32,7 +32,7 @@ class Structure(eqx.Module):
 
     @staticmethod
     @jax.jit
-    def of(galaxy: Array, u: Array, v: Array, core: float, radius: float) -> "Structure":
+    def of(galaxy: Array, u: Array, v: Array, core: float, radius: float) -> "Structure":  # noqa: UP037
         """(u, v) are each pixel's offsets where the isophotes are circles. It is smooth within `core`."""
         place, soft = (u + 1j * v).ravel(), jnp.sqrt(u**2 + v**2 + core**2).ravel()
         depth = (_RINGS - 1) * jnp.minimum(jnp.log(soft / core) / jnp.log(radius / core), 1)

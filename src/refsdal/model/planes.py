@@ -17,13 +17,13 @@ if TYPE_CHECKING:
     from refsdal.model.declaration import Galaxy, Model
 
 
-def plane_of(galaxy: "Galaxy") -> int:
+def plane_of(galaxy: Galaxy) -> int:
     if galaxy.plane is None:
         raise InputError("this galaxy belongs to no model; take it from one, as model.galaxy(name)")
     return galaxy.plane
 
 
-def numbered(model: "Model") -> dict[str, "Galaxy"]:
+def numbered(model: Model) -> dict[str, Galaxy]:
     """The galaxies by name, with their planes counted from the main lens's, and their redshifts checked."""
     redshifts = checked_redshifts({name: galaxy.z for name, galaxy in model.named_galaxies()})
     depths = {name: z or redshifts["lens"] or 0 for name, z in redshifts.items()}
@@ -38,7 +38,7 @@ def numbered(model: "Model") -> dict[str, "Galaxy"]:
     }
 
 
-def _masses(model: "Model") -> dict[int, list[Any]]:
+def _masses(model: Model) -> dict[int, list[Any]]:
     """The profiles of each plane that has any, from the nearest on."""
     found: dict[int, list[Any]] = {}
     for _, galaxy, part in model.named_parts("mass", "shear"):
@@ -46,17 +46,17 @@ def _masses(model: "Model") -> dict[int, list[Any]]:
     return dict(sorted(found.items()))
 
 
-def _redshifts(model: "Model") -> dict[int, Any]:
+def _redshifts(model: Model) -> dict[int, Any]:
     return {plane_of(galaxy): galaxy.z for _, galaxy in model.named_galaxies() if galaxy.z is not None}
 
 
-def reference_redshift(model: "Model") -> Any:
+def reference_redshift(model: Model) -> Any:
     """Masses are stated for the main source, unless one lies at or behind it; then for the farthest."""
     behind, redshifts = any(at >= plane_of(model.source) for at in _masses(model)), _redshifts(model)
     return redshifts[max(redshifts)] if behind else model.source.z
 
 
-def deflectors(model: "Model", plane: int) -> Lens:
+def deflectors(model: Model, plane: int) -> Lens:
     """Those in front of a plane, whose centres must be in their own planes."""
     masses, z = _masses(model), _redshifts(model)
     if not model.has_redshifts or (plane == model.source.plane and set(masses) <= {0}):
@@ -67,16 +67,16 @@ def deflectors(model: "Model", plane: int) -> Lens:
     return Lens.ordered_planes(nearer, model.distances, z[plane], z_lens, reference_redshift(model))
 
 
-def _is_deflected(model: "Model", galaxy: "Galaxy") -> bool:
+def _is_deflected(model: Model, galaxy: Galaxy) -> bool:
     return model.has_redshifts and any(at < plane_of(galaxy) for at in _masses(model))
 
 
-def _centres(galaxy: "Galaxy", *kinds: str) -> dict[str, Position]:
+def _centres(galaxy: Galaxy, *kinds: str) -> dict[str, Position]:
     centres = {key: getattr(part, "center", None) for key, part in galaxy.parts(*kinds).items()}
     return {key: centre for key, centre in centres.items() if isinstance(centre, Position)}
 
 
-def with_seen_default(model: "Model", galaxy: "Galaxy") -> "Galaxy":
+def with_seen_default(model: Model, galaxy: Galaxy) -> Galaxy:
     """A galaxy that is placed by its position alone stays where it is seen."""
     placed = (galaxy.position is not None or galaxy is model.lens) and not _centres(galaxy, "mass", "light")
     is_seen = galaxy.seen is None and placed and _is_deflected(model, galaxy)
@@ -89,7 +89,7 @@ def _replaced(node: Any, name: str, value: Any) -> Any:
     return with_children(node, {key: _replaced(children(node)[key], rest, value) if rest else value})
 
 
-def in_own_planes(model: "Model") -> "Model":
+def in_own_planes(model: Model) -> Model:
     """With the centres of each `seen` galaxy traced through the nearer planes, from the nearest galaxy on.
 
     The model must hold numbers. The light of a galaxy that is not behind the main lens is never deflected.

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TypeAlias
 
 import equinox as eqx
 import jax
@@ -21,8 +20,8 @@ from refsdal.model.declaration import Model
 SCALARS = "scalars"  # the block that holds the declared parameters, as standard normal variables
 _BATCH, _WIDEST_BATCH = 8, 512  # derivatives in one call: on a CPU, and on an accelerator
 
-Blocks: TypeAlias = Mapping[str, Array]
-Quantity: TypeAlias = dict[tuple[str, str], Array]  # by (dotted name, unit)
+type Blocks = Mapping[str, Array]
+type Quantity = dict[tuple[str, str], Array]  # by (dotted name, unit)
 
 
 class Term(eqx.Module):

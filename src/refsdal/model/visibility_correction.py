@@ -61,7 +61,7 @@ class Correction:
         return float(total)
 
     @classmethod
-    def through(cls, posterior: MarginalPosterior, peak: Peak, measured: Sequence[Measured]) -> "Correction":
+    def through(cls, posterior: MarginalPosterior, peak: Peak, measured: Sequence[Measured]) -> Correction:
         """The shape is fitted to the gradients alone, since the values' errors are independent and larger."""
         first, laws = measured[0], []
         for number, name in enumerate(posterior.iterative):

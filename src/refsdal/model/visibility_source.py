@@ -38,7 +38,7 @@ class MeshSource(ABC):
         self.shares = squares / squares.sum()
 
     @staticmethod
-    def of(reduction: Reduction) -> "MeshSource":
+    def of(reduction: Reduction) -> MeshSource:
         return (DenseSource if reduction.mask.sum() <= MOST_DENSE else IterativeSource)(reduction)
 
     @abstractmethod
@@ -73,7 +73,7 @@ class DenseSource(MeshSource):
         super().__init__(reduction)
         size, gain = reduction.grid.size, reduction.primary_beam[reduction.mask]
         flat = np.ravel_multi_index(np.nonzero(reduction.mask), (size, 2 * size)).astype(np.int32)
-        self._weight = reduction.beam_sum.ravel()[flat[:, None] - flat + size * (2 * size + 1)]
+        self._weight = reduction.beam_sum.ravel()[np.subtract.outer(flat, flat) + size * (2 * size + 1)]
         self._weight *= gain
         self._weight *= gain[:, None]
 

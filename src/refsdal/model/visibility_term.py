@@ -29,7 +29,7 @@ class VisibilityTerm(Term):
     middle: Array
 
     @classmethod
-    def build(cls, layout: Layout, posterior: Peak) -> "VisibilityTerm":
+    def build(cls, layout: Layout, posterior: Peak) -> VisibilityTerm:
         """From the mean and axes of a posterior, whose prior is divided out."""
         shared = shared_variables(layout)
         variances, vectors = np.linalg.eigh(posterior.axes[:, shared].T @ posterior.axes[:, shared])

@@ -39,10 +39,10 @@ class Block:
         """u, v or w, as (rows, windows, channels)."""
         return self.uvw[:, axis, None, None] * self.frequency
 
-    def flagged(self, where: np.ndarray) -> "Block":
+    def flagged(self, where: np.ndarray) -> Block:
         return replace(self, weight=np.where(where, 0, self.weight))
 
-    def screened(self) -> "Block":
+    def screened(self) -> Block:
         """Flag autocorrelations, weights that are not positive and anything that is not finite."""
         first, second = self.antennas.T
         rows = ((first != second) | (first < 0)) & np.isfinite(self.uvw).all(1) & np.isfinite(self.time)
@@ -58,7 +58,7 @@ class Block:
             weight=np.where(good, self.weight, 0),
         )
 
-    def stokes_i(self) -> "Block":
+    def stokes_i(self) -> Block:
         """The weighted mean of the hands, with their summed weight, in double precision."""
         weight = self.weight.sum(axis=1, keepdims=True, dtype=float)
         total = (self.data * self.weight.astype(float)).sum(axis=1, keepdims=True)

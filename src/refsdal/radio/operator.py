@@ -28,7 +28,7 @@ class WeightOperator(eqx.Module):
     @classmethod
     def build(
         cls, beam: np.ndarray, dirty: np.ndarray, primary_beam: np.ndarray, mask: np.ndarray, dtype: DTypeLike
-    ) -> "WeightOperator":
+    ) -> WeightOperator:
         """From the beam at every lag, centred on [n, n], and from n x n images."""
         places = [index - index.min() for index in np.nonzero(mask)]
         rows, columns = (int(index.max()) + 1 for index in places)

@@ -87,7 +87,7 @@ class Reduction:
         minor, major = FWHM * self.grid.pixel_scale * np.sqrt(variances)
         return float(major), float(minor), float(np.degrees(np.arctan2(-axes[1, 1], axes[0, 1])) % 180)
 
-    def with_mask(self, mask: np.ndarray) -> "Reduction":
+    def with_mask(self, mask: np.ndarray) -> Reduction:
         if mask.shape != self.dirty_sum.shape or not mask.any():
             raise InputError("mask: it covers no pixel of the grid; check its position, and center and size")
         # The transform leaves out a phase of pi w r^2, whose rms is bounded here.

@@ -86,7 +86,7 @@ class Scatter:
     first_rows: list[np.ndarray] = field(default_factory=list)
 
     @classmethod
-    def gather(cls, blocks: Iterable[Block]) -> "Scatter":
+    def gather(cls, blocks: Iterable[Block]) -> Scatter:
         self = cls()
         pending: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
         previous: dict[tuple[int, int], tuple[_Previous, _Previous]] = defaultdict(

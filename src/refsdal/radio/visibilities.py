@@ -41,7 +41,7 @@ class Visibilities:
         self.selections = select([open_reader(path, options) for path in paths], options)
 
     @classmethod
-    def read(cls, paths: str | Path | Sequence[str | Path], **options: Any) -> "Visibilities":
+    def read(cls, paths: str | Path | Sequence[str | Path], **options: Any) -> Visibilities:
         """Open UVFITS, Measurement Sets, visilens files or uv tables. For the keywords see the manual."""
         paths = [paths] if isinstance(paths, str | Path) else paths
         return cls([Path(path) for path in paths], validate(VisibilityOptions, options, ""))

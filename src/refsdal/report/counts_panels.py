@@ -1,15 +1,12 @@
 """The layout that the pictures of the counts share."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-T = TypeVar("T")
 
-
-def panels(
+def panels[T](
     items: Sequence[T], columns: int, xlabel: str, ylabel: str
 ) -> tuple[Figure, Iterator[tuple[Axes, T]]]:
     """A figure with one panel for each item, and the pairs of them."""

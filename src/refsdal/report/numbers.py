@@ -41,7 +41,7 @@ def rounded(value: float, error: float, sign: str = "") -> str:
     return f"{value:{sign}z.{max(0, places)}f}"
 
 
-def interval(estimate: "Estimate") -> tuple[str, str]:
+def interval(estimate: Estimate) -> tuple[str, str]:
     """The median, and the steps to its 84th and 16th percentiles."""
     median, sigma = estimate.median, estimate.sigma
     above, below = (rounded(step, sigma) for step in (estimate.upper - median, median - estimate.lower))

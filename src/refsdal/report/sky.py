@@ -60,12 +60,12 @@ class SkyMap:
         picture = draw(self.axes, values, grid, norm)
         label_bar(self.figure.colorbar(picture, self.figure.add_axes((0.765, 0.025, 0.03, 0.95))), unit)
 
-    def curves(self, curves: Iterable[np.ndarray], color: str = "cyan") -> "SkyMap":
+    def curves(self, curves: Iterable[np.ndarray], color: str = "cyan") -> SkyMap:
         for curve in curves:
             self.axes.plot(*self.grid.to_pixel(*curve.T), color=color, lw=0.8)
         return self
 
-    def places(self, places: Mapping[str, tuple[float, float]]) -> "SkyMap":
+    def places(self, places: Mapping[str, tuple[float, float]]) -> SkyMap:
         for label, place in places.items():
             pixel = self.grid.to_pixel(*place)
             self.axes.plot(*pixel, "o", mfc="none", ms=9, mew=0.8, **_MARKS)

@@ -32,7 +32,7 @@ class BatchLens:
     def log(self) -> Path:
         return self.folder.parent / LOGS / f"{self.folder.name}.txt"
 
-    def finished(self) -> "BatchLens":
+    def finished(self) -> BatchLens:
         path = self.folder / SUMMARY
         try:
             summary = json.loads(path.read_bytes())
@@ -42,10 +42,10 @@ class BatchLens:
         except OSError, ValueError, KeyError, TypeError:
             return self.failed(f"{path}: damaged; delete it and run again, which writes it anew")
 
-    def failed(self, cause: str, status: Status = "failed") -> "BatchLens":
+    def failed(self, cause: str, status: Status = "failed") -> BatchLens:
         return replace(self, status=status, cause=_one_line(cause))
 
-    def stopped_by(self, error: Exception) -> "BatchLens":
+    def stopped_by(self, error: Exception) -> BatchLens:
         if isinstance(error, InputError):
             return self.failed(str(error).replace(str(self.config), self.config.name), "bad input")
         if isinstance(error, OSError):

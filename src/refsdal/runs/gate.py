@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from refsdal.errors import InputError
 from refsdal.files.atomic import write_bytes
@@ -16,8 +16,6 @@ from refsdal.workflows.result import Result
 SEALED = "sealed"
 SEAL = f"{SEALED}/result.bin"
 RECORD = "unblinded.json"
-
-T = TypeVar("T")
 
 
 class Blind(NamedTuple):
@@ -44,7 +42,7 @@ def seal(value: Any, folder: Path) -> None:
     write_bytes(folder / SEAL, scrambled(packed(value)))
 
 
-def unsealed(folder: Path, kind: type[T]) -> T:
+def unsealed[T](folder: Path, kind: type[T]) -> T:
     with reading(folder, SEAL):
         return unpacked(scrambled((folder / SEAL).read_bytes()), kind)
 

@@ -119,8 +119,8 @@ def _seen_from(config: Path, path: Path) -> str:
 
 
 def _examine(
-    images: Mapping[str, "Image"], tables: Mapping[str, Mapping[str, Any]]
-) -> tuple["Discovery", list[str]]:
+    images: Mapping[str, Image], tables: Mapping[str, Mapping[str, Any]]
+) -> tuple[Discovery, list[str]]:
     """What the first image holds, and what the user should mend before a fit."""
     from refsdal.workflows.discovery import discover, psf_excess
 
@@ -148,7 +148,7 @@ def _examine(
     return found, warnings
 
 
-def _summary(found: "Discovery | None") -> str:
+def _summary(found: Discovery | None) -> str:
     if found is None:
         return "The visibilities show emission."
     column, row = found.lens

@@ -17,14 +17,14 @@ _HINTS = {
 }
 
 
-def labelled(found: "Discovery") -> dict[str, tuple[float, float]]:
+def labelled(found: Discovery) -> dict[str, tuple[float, float]]:
     """The pixels of the quasar's images and then of the satellites, by their names in the configuration."""
     satellites = {f"satellite{n + 1 if n else ''}": one.pixel for n, one in enumerate(found.satellites)}
     return dict(zip("ABCD", found.quasar_images, strict=False)) | satellites
 
 
 def config_text(
-    data: Mapping[str, Mapping[str, Any]], found: "Discovery | None", warnings: Sequence[str]
+    data: Mapping[str, Mapping[str, Any]], found: Discovery | None, warnings: Sequence[str]
 ) -> str:
     lines = [
         "# Check this against the picture of the same name, then run: refsdal fit THIS_FILE --out FOLDER",
@@ -49,7 +49,7 @@ def _pair(pixel: tuple[float, float]) -> str:
     return f"[{pixel[0]:.1f}, {pixel[1]:.1f}]"
 
 
-def _lens(found: "Discovery | None") -> Iterator[str]:
+def _lens(found: Discovery | None) -> Iterator[str]:
     if found is None:
         yield "# position = { east = 0.0, north = 0.0 }  # arcsec from the phase centre"
         return
@@ -60,7 +60,7 @@ def _lens(found: "Discovery | None") -> Iterator[str]:
         yield "# The picture outlines unrelated objects. The fit masks those near the lens by itself."
 
 
-def _quasar(found: "Discovery") -> Iterator[str]:
+def _quasar(found: Discovery) -> Iterator[str]:
     if not found.quasar_images:
         yield "\n# No lensed quasar was found. If there is one, list its images:"
         yield "# [quasar.images]\n# A = [10.0, 20.0]\n# B = [40.0, 30.0]"
@@ -71,7 +71,7 @@ def _quasar(found: "Discovery") -> Iterator[str]:
     yield '\n# [delays]  # "X-Y" is t_X - t_Y: [days, error]\n# "A-B" = [10.0, 1.0]'
 
 
-def _satellites(found: "Discovery") -> Iterator[str]:
+def _satellites(found: Discovery) -> Iterator[str]:
     names = list(labelled(found))[len(found.quasar_images) :]
     for name, satellite in zip(names, found.satellites, strict=True):
         assert found.theta_e is not None

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import xarray
@@ -27,8 +27,6 @@ from refsdal.workflows.result import Result
 
 POSTERIOR = "posterior.nc"
 STORE = "result.npz"
-
-T = TypeVar("T")
 
 
 def encoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
@@ -93,7 +91,7 @@ def packed(value: Any) -> bytes:
     return store.getvalue()
 
 
-def unpacked(contents: bytes, kind: type[T]) -> T:
+def unpacked[T](contents: bytes, kind: type[T]) -> T:
     with np.load(io.BytesIO(contents), allow_pickle=False) as arrays:
         tree = json.loads(arrays["contents"].tobytes())
         if tree["format"] != FORMAT:

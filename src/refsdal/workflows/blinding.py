@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeVar
 
 from refsdal.inference.diagnostics import Estimate
 from refsdal.inference.priors import Uniform
@@ -16,8 +15,6 @@ _HIDDEN_UNIT = re.compile(r"pc\b|solar|square arcsec|arcsec\^?2")
 # H0 is proportional to the internal mass sheet, so that gives it to whoever knows the power law's H0.
 _HIDDEN_NAME = re.compile(r"(^|\.)(fermat\w*(\..*)?|lambda_int(\.mean)?)$")
 
-T = TypeVar("T")
-
 
 def hidden_medians(parameters: Mapping[str, Estimate], units: Mapping[str, str]) -> dict[str, float]:
     """The size of the median of each quantity that a blind hides."""
@@ -28,7 +25,7 @@ def hidden_medians(parameters: Mapping[str, Estimate], units: Mapping[str, str])
     }
 
 
-def _over(value: T, median: float) -> T:
+def _over[T](value: T, median: float) -> T:
     if isinstance(value, Estimate):
         ends = {end: getattr(value, end) / median for end in ("median", "lower", "upper")}
         return replace(value, **ends)  # type: ignore[return-value]
@@ -37,7 +34,7 @@ def _over(value: T, median: float) -> T:
     return value / median  # type: ignore[operator, return-value]
 
 
-def relative(values: Mapping[str, T], medians: Mapping[str, float]) -> dict[str, T]:
+def relative[T](values: Mapping[str, T], medians: Mapping[str, float]) -> dict[str, T]:
     """Draws, numbers, estimates or tables of errors, each over its median if it has one there."""
     return {name: _over(value, medians[name]) if name in medians else value for name, value in values.items()}
 
@@ -57,7 +54,7 @@ def blinded(result: Result, reference: Result | None = None) -> Result:
     # What only some variants report has no unit to judge it by, so it goes too.
     kept = [name for name in result.parameters if follows or not name.startswith("delays.")]
 
-    def shown(values: Mapping[str, T]) -> dict[str, T]:
+    def shown[T](values: Mapping[str, T]) -> dict[str, T]:
         return relative({name: values[name] for name in kept if name in values}, medians)
 
     return replace(

@@ -29,7 +29,7 @@ class Value(NamedTuple):
     error: float
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Value":
+    def of(cls, draws: np.ndarray) -> Value:
         lower, median, upper = np.percentile(draws, [16, 50, 84]).tolist()
         return cls(median, (upper - lower) / 2)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +29,6 @@ from refsdal.workflows.stellar_defaults import with_stellar_defaults
 _LIGHT_SCATTER = 0.1  # arcsec, of a galaxy's light about its rough position
 _MASS_SCATTER = 0.1  # arcsec, of the main lens's mass about its light
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -47,7 +45,7 @@ class Problem:
         """The rough (x, y) of each quasar image, in the order of their labels."""
         return _points(self.model)
 
-    def only(self, kind: type[T]) -> T | None:
+    def only[T](self, kind: type[T]) -> T | None:
         """The one data set of this kind, if there is one."""
         return next((item for item in self.others.values() if isinstance(item, kind)), None)
 

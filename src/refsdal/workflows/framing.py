@@ -35,7 +35,7 @@ class Frame:
     correlation: np.ndarray
 
     @classmethod
-    def cut(cls, name: str, image: Image, radius: float, points: np.ndarray) -> "Frame":
+    def cut(cls, name: str, image: Image, radius: float, points: np.ndarray) -> Frame:
         """`points` holds the quasar images' (x, y). Sides come in steps, so lenses share compiled code."""
         half = 4 * math.ceil(radius / image.grid.scale / 4)
         if not 8 <= half <= LARGEST_SIDE // 2:

@@ -184,7 +184,7 @@ class Descent:
     record: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, start: Pilot, journal: Journal, steps: int = 100) -> "Descent":
+    def of(cls, start: Pilot, journal: Journal, steps: int = 100) -> Descent:
         descent = cls(start.renewed())
         object.__setattr__(descent, "record", journal.step(lambda: descent._work(steps)))
         return descent

@@ -40,7 +40,7 @@ def _fine_sky(brightness: Callable, grid: PixelGrid, columns: np.ndarray, rows: 
     def sample(column: np.ndarray, row: np.ndarray) -> np.ndarray:
         x, y = np.broadcast_arrays(*grid.to_sky(column, row))
         batches = (padded(np.ravel(values), _BATCH) for values in (x, y))
-        return np.concatenate(list(map(brightness, *batches)))[: x.size].reshape(x.shape)
+        return np.concatenate(list(map(brightness, *batches, strict=True)))[: x.size].reshape(x.shape)
 
     step = columns[1] - columns[0]
     sky = sample(columns, rows[:, None])

@@ -29,7 +29,7 @@ class Chains:
     """
 
     def __init__(
-        self, descent: Descent, count: int, seed: list[int], journal: Journal, like: "Chains | None"
+        self, descent: Descent, count: int, seed: list[int], journal: Journal, like: Chains | None
     ) -> None:
         self.descent, self.seed, self.journal = descent, seed, journal
         self.records: list[dict[str, np.ndarray]] = []
@@ -63,7 +63,7 @@ class Chains:
             leading[-1], ignored[-1] = True, False
         return Bend.of(self.descent.linear, self._target, sources, leading, ignored, random)._asdict()
 
-    def _warm_up(self, count: int, like: "Chains | None") -> dict[str, Any]:
+    def _warm_up(self, count: int, like: Chains | None) -> dict[str, Any]:
         sampler, nonlinear, random = self._sampler, self._nonlinear, np.random.default_rng(self.seed)
         white, mean = np.zeros((count, len(sampler.centre))), np.zeros(len(sampler.centre))
         step, spent = like.step if like else 0.2, 0

@@ -57,7 +57,7 @@ class Haloes:
     radius: np.ndarray  # virial
     concentration: np.ndarray
 
-    def heavier_than(self, mass: float) -> "Haloes":
+    def heavier_than(self, mass: float) -> Haloes:
         kept = self.mass > mass
         return Haloes(**{name: values[kept] for name, values in vars(self).items()})
 

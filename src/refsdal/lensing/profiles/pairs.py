@@ -11,27 +11,27 @@ class Pair:
     x: Any
     y: Any
 
-    def __add__(self, other: Any) -> "Pair":
+    def __add__(self, other: Any) -> Pair:
         if isinstance(other, Pair):
             return Pair(self.x + other.x, self.y + other.y)
         return Pair(self.x + other, self.y)
 
-    def __neg__(self) -> "Pair":
+    def __neg__(self) -> Pair:
         return Pair(-self.x, -self.y)
 
-    def __sub__(self, other: Any) -> "Pair":
+    def __sub__(self, other: Any) -> Pair:
         return self + -other
 
-    def __mul__(self, other: Any) -> "Pair":
+    def __mul__(self, other: Any) -> Pair:
         if isinstance(other, Pair):
             return Pair(self.x * other.x - self.y * other.y, self.x * other.y + self.y * other.x)
         return Pair(self.x * other, self.y * other)
 
-    def __truediv__(self, other: "Pair") -> "Pair":
+    def __truediv__(self, other: Pair) -> Pair:
         return self * other.conj * (1 / other.norm)
 
     @property
-    def conj(self) -> "Pair":
+    def conj(self) -> Pair:
         return Pair(self.x, -self.y)
 
     @property

@@ -54,7 +54,7 @@ class SampleResult:
     def converged(self) -> bool:
         return not self.problems
 
-    def blinded(self) -> "SampleResult":
+    def blinded(self) -> SampleResult:
         """Each lens is over its own median: its offset from the rest would give H0 if it is published."""
         medians = blinding.hidden_medians(self.parameters, self.units)
         return replace(
