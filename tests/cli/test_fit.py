@@ -26,6 +26,7 @@ jax.jit(lambda x: 3 * x)(1.0)
     ("text", "message"),
     [
         ("[lens]\nz = 0,3", "lens.toml: not valid TOML"),
+        ("[lens]\nz =\u00a00.3", "lens.toml: not valid TOML: Invalid value (at line 2, column 4), at '\\xa0"),
         ("lens.mass.slop = 2", "lens.toml: lens.mass.slop: unknown key; did you mean 'slope'?"),
         ("lens.z = 0.7\nsource.z = 0.3", "lens.toml: source.z: the source (z = 0.3) is not behind"),
         ('data.a = { image = "a.fits", gain = "2" }', 'lens.toml: data.a.gain: is "2"; give a number'),

@@ -52,10 +52,11 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save the configuration as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from None
+        found = error.doc[error.pos :][:20].partition("\n")[0]
+        raise InputError(f"{path}: not valid TOML: {error}" + f", at {found!r}" * bool(found)) from None
 
 
-def validate[S: "Section"](schema: type[S], table: dict[str, Any], origin: Path | str) -> S:
+def validate[S: Section](schema: type[S], table: dict[str, Any], origin: Path | str) -> S:
     """Check `table`, and report its first fault by dotted key."""
     try:
         return schema.model_validate(table)
