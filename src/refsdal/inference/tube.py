@@ -1,19 +1,16 @@
 """A long curved valley, such as that of the slope, followed step by step along one whitened direction."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy import interpolate, linalg, optimize
 
 _SPACING, _STEPS = 0.75, 7  # sigma, and on each side
 _HIGHEST = 20.0  # rise in the energy, past which the valley is left
 _CURVATURES = 0.4, 100.0  # the least and the most, against those one step before
 _MOST_GRADIENTS = 20  # to find the floor after one step
-_SETTLED, _PROBE = 0.03, 0.25  # sigma
+_SETTLED, _PROBE, _NUDGE = 0.03, 0.25, 1e-6  # sigma
 
 Rough = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # the energy and its gradient, at rows
 Linear = Callable[[np.ndarray], np.ndarray]  # of rows
@@ -29,23 +26,24 @@ class Tube(NamedTuple):
     axes: np.ndarray
     knots: np.ndarray
 
-    def __call__(self, points: Array) -> tuple[Array, Array]:
-        """Where rows of points go, and the logarithm of the Jacobian there."""
-        t = points @ self.axes.T
-        place = jnp.clip(t[:, :1] / _SPACING, -_STEPS, _STEPS)
-        near = jnp.abs(place - jnp.arange(-_STEPS - 1, _STEPS + 2))
-        weights = (jnp.maximum(2 - near, 0) ** 3 - 4 * jnp.maximum(1 - near, 0) ** 3) / 6
-        terms = weights[:, :, None] * t.at[:, 0].set(1)[:, None]
+    def __call__(self, points: Any) -> tuple[Any, Any]:
+        """Where rows of points go, and the logarithm of the Jacobian there. In NumPy or in JAX."""
+        xp, t = points.__array_namespace__(), points @ self.axes.T
+        place = xp.clip(t[:, :1] / _SPACING, -_STEPS, _STEPS)
+        near = xp.abs(place - xp.arange(-_STEPS - 1, _STEPS + 2))
+        weights = (xp.maximum(2 - near, 0) ** 3 - 4 * xp.maximum(1 - near, 0) ** 3) / 6
+        terms = weights[:, :, None] * xp.pad(t[:, 1:], ((0, 0), (1, 0)), constant_values=1)[:, None]
         stretches = 1 + weights @ (self.knots * self.axes).sum(-1)
-        return points + jnp.tensordot(terms, self.knots, 2), jnp.log(jnp.abs(stretches)).sum(1)
+        return points + xp.tensordot(terms, self.knots, 2), xp.log(xp.abs(stretches)).sum(1)
 
     def pulled_back(self, rough: Rough) -> Rough:
-        """The same density, in the coordinates that this tube takes."""
+        """The same energy, in the coordinates that this tube takes. By differences, so nothing compiles."""
 
         def inside(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            moved, log_jacobian = map(np.asarray, _moved(self, points))
+            moved = self(points)[0]
             energies, gradients = rough(moved)
-            return energies - log_jacobian, np.asarray(_pulled(self, points, gradients))
+            turns = ((self(points + _NUDGE * axis)[0] - moved) / _NUDGE - axis for axis in self.axes)
+            return energies, gradients + np.column_stack([np.vecdot(gradients, t) for t in turns]) @ self.axes
 
         return inside
 
@@ -70,14 +68,6 @@ class Tube(NamedTuple):
         steps, uniform = np.arange(-_STEPS, _STEPS + 1), np.arange(-_STEPS - 3, _STEPS + 4)
         knots = interpolate.make_interp_spline(steps, sections, t=uniform, bc_type="natural").c
         return cls(axes, knots)
-
-
-_moved = jax.jit(Tube.__call__)
-
-
-@jax.jit
-def _pulled(tube: Tube, points: Array, gradients: Array) -> Array:
-    return jax.vjp(tube.__call__, points)[1]((gradients, -jnp.ones(len(points))))[0]
 
 
 def _extrapolated(sections: list[np.ndarray]) -> np.ndarray:
