@@ -15,6 +15,12 @@ def _power(matrix: np.ndarray, exponent: float) -> np.ndarray:
     return vectors * values.clip(1e-12 * values[-1]) ** exponent @ vectors.T
 
 
+def bounded(curvature: np.ndarray, least: float, most: float) -> np.ndarray:
+    """Its symmetric part, with each eigenvalue made positive and held to this range."""
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    return vectors * np.abs(values).clip(least, most) @ vectors.T
+
+
 class Metric(NamedTuple):
     """The others move by -`coupling` times the last coordinates.
 
@@ -36,8 +42,7 @@ class Metric(NamedTuple):
             gradients(centre + steps) - gradients(centre - steps), posinf=0, neginf=0
         ).astype(float)
         coupling, own = np.split(change.T / (2 * _PROBE), [first])
-        values, vectors = np.linalg.eigh((own + own.T) / 2 - coupling.T @ coupling)
-        curvature = vectors * np.abs(values).clip(*_CURVATURES) @ vectors.T
+        curvature = bounded(own - coupling.T @ coupling, *_CURVATURES)
         return cls(coupling, _PRIOR_DRAWS * np.linalg.inv(curvature), _PRIOR_DRAWS * curvature)
 
     def learning(self, positions: np.ndarray, gradients: np.ndarray) -> Metric:

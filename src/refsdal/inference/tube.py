@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import interpolate, linalg, optimize
 
+from refsdal.inference.metric import bounded
+
 _SPACING, _STEPS = 0.75, 7  # sigma, and on each side
 _HIGHEST = 20.0  # rise in the energy, past which the valley is left
 _CURVATURES = 0.4, 100.0  # the least and the most, against those one step before
@@ -107,16 +109,11 @@ def _hessian_times(rough: Rough, point: np.ndarray, rows: np.ndarray) -> np.ndar
     return np.subtract(*np.split(rough(point + _PROBE * np.r_[rows, -rows])[1], 2)) / (2 * _PROBE)
 
 
-def _bounded(curvature: np.ndarray, least: float, most: float) -> np.ndarray:
-    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    return vectors * np.abs(values).clip(least, most) @ vectors.T
-
-
 def _whitened(frame: np.ndarray, others: Linear, hessian: Linear) -> np.ndarray:
     """Each row takes along the `others` that it pulls on. Then the rows are made of unit curvature."""
     pulls = hessian(frame)
     pulled = others(np.linalg.svd(others(pulls), full_matrices=False)[2])
     coupling = pulls @ pulled.T
-    following = np.linalg.solve(_bounded(hessian(pulled) @ pulled.T, 1, np.inf), coupling.T).T
-    lower = np.linalg.cholesky(_bounded(pulls @ frame.T - following @ coupling.T, *_CURVATURES))
+    following = np.linalg.solve(bounded(hessian(pulled) @ pulled.T, 1, np.inf), coupling.T).T
+    lower = np.linalg.cholesky(bounded(pulls @ frame.T - following @ coupling.T, *_CURVATURES))
     return linalg.solve_triangular(lower, frame - following @ pulled, lower=True)
