@@ -16,6 +16,7 @@ import numpy as np
 
 import refsdal as rd
 from refsdal.progress import console
+from refsdal.runs.compilation import cache_compiled_code
 from refsdal.workflows.fit import find_modes, sample_modes
 from refsdal.workflows.journal import Journal
 from refsdal.workflows.mocks import random_quad
@@ -65,6 +66,7 @@ def summarise(folder: Path) -> None:
 
 if __name__ == "__main__":
     console.quiet = True
+    cache_compiled_code()
     out = Path(sys.argv[1])
     out.mkdir(parents=True, exist_ok=True)
     first, last = map(int, sys.argv[2:4] or (201, 240))

@@ -13,8 +13,8 @@ from scipy import sparse
 class Field:
     """The prior exp(-1/2 sum_i strength[band_i] (R s)_i^2) on the coefficients s = x[index].
 
-    Where `tuned`, the evidence sets the strengths, up to `strongest`. R may have more rows than columns only
-    with one band.
+    Where `tuned`, the evidence sets the strengths, from `weakest` to `strongest`. R may have more rows than
+    columns only with one band.
     """
 
     index: np.ndarray
@@ -22,6 +22,7 @@ class Field:
     bands: np.ndarray
     strengths: np.ndarray
     tuned: bool = True
+    weakest: float = 0.0
     strongest: float = np.inf
 
     @classmethod

@@ -34,8 +34,9 @@ _ROWS = 4  # Batches are padded to a multiple of this, so that they share compil
 def _colour(panels: list[Array], bend: Bend, white: Array) -> Array:
     """The values' departures from the centre, and in a last column the logarithm of the bend's Jacobian."""
     z, log_jacobian = bend(white)
-    parts = [jnp.einsum("cj,ij->ci", z[:, -panel.shape[1] :], panel) for panel in panels]
-    return jnp.column_stack([*parts, log_jacobian])
+    # XLA copies a product's second factor, so the large one comes first.
+    parts = [jnp.einsum("ij,cj->ic", panel, z[:, -panel.shape[1] :]) for panel in panels]
+    return jnp.vstack([*parts, log_jacobian]).T
 
 
 @jax.jit

@@ -79,9 +79,8 @@ class LinearModel:
         field, modes = self.target.fields[name], self.measured_modes(name)
         roughness = field.per_band((field.root @ solution[self.target.spans[name]]) ** 2) + 1e-300
         wanted = (modes + 1) / (roughness + roughness.sum() / modes.sum())
-        change = np.clip(
-            wanted.clip(max=field.strongest) / field.strengths, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE
-        )
+        wanted = wanted.clip(field.weakest, field.strongest)
+        change = np.clip(wanted / field.strengths, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
         return replace(field, strengths=field.strengths * change), float(modes @ np.log(change) ** 2 / 4)
 
     def tuned(self, tolerance: float = 2.0, limit: int = 8, held: slice = slice(0)) -> LinearModel:

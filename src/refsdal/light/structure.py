@@ -16,7 +16,8 @@ from refsdal.inference.field import Field
 from refsdal.light.spline import cubic
 
 _RINGS, _ORDERS = 8, 4
-_FIRST_FRACTION, _LEAST_FRACTION = 0.02, 0.001
+_FIRST_FRACTION = 0.02
+_FRACTIONS = 0.05, 0.001  # The most and the least. With more, a faint galaxy would imitate arcs.
 SIZE = _RINGS * 2 * _ORDERS
 
 
@@ -49,5 +50,5 @@ class Structure(eqx.Module):
 def structure_prior() -> Field:
     """Independent fractions, whose size the evidence sets for the inner and for the outer rings."""
     field = Field.independent(np.arange(SIZE), _FIRST_FRACTION, tuned=True)
-    field = replace(field, strongest=(_FIRST_FRACTION / _LEAST_FRACTION) ** 2)
-    return field.banded(2 * np.arange(SIZE) // SIZE)
+    weakest, strongest = np.divide(_FIRST_FRACTION, _FRACTIONS) ** 2
+    return replace(field, weakest=weakest, strongest=strongest).banded(2 * np.arange(SIZE) // SIZE)

@@ -30,6 +30,8 @@ from refsdal.workflows.journal import Journal
 from refsdal.workflows.model_error import excess_variance
 
 _SPREAD_DRAWS = 10
+_CORE = 1.5  # FWHM
+_STEEPEST_HOST = 2.5  # its light within a core of the quasar's images, over its brightest beyond
 
 
 @compiled
@@ -158,11 +160,19 @@ class Pilot:
         frame = replace(frame, image=replace(frame.image, usable=frame.image.usable & ~pixels))
         return replace(self, problem=replace(self.problem, frames=self.problem.frames | {name: frame}))
 
+    def _brightest_host(self, name: str, light: np.ndarray) -> float:
+        """A spike beneath the quasar is the PSF's error, and a grid laid out for it would keep it."""
+        frame, rays = self.problem.frames[name], self.term(name).rays
+        distances = np.abs(np.asarray(rays.x + 1j * rays.y)[:, None] - self.problem.points @ [1, 1j])
+        beside = (distances > _CORE * frame.fwhm * frame.image.grid.scale).all(1)
+        return _STEEPEST_HOST * light[beside].max()
+
     def regridded(self, name: str, source: str, size: int, light: np.ndarray | None = None) -> Self:
         """With a source's grid and prior laid out anew for its light, or for this light along the rays."""
         term, view = self.term(name), self.views[name]
         weights = np.asarray(term.rays.weights)
         light = view["light"][source] if light is None else light * weights
+        light = light.clip(max=self._brightest_host(name, light))
         inside = np.hypot(term.rays.x, term.rays.y) <= self.problem.frames[name].radius
         x, y = view["landings"][source]
         grid = term.grids[source].around(x, y, light, inside & (weights > 0.5), size)
