@@ -59,7 +59,7 @@ class SourceGrid(eqx.Module):
 
     def frame(self, x: Array, y: Array) -> Array:
         """The (x, y) of the origin and of each axis, as rows."""
-        return jnp.stack([jnp.matmul(self.projector, each, precision="highest") for each in (x, y)], axis=1)
+        return jnp.stack([(self.projector * each).sum(1) for each in (x, y)], axis=1)
 
     def stencil(self, x: Array, y: Array, frame: Array) -> tuple[Array, tuple, tuple]:
         """For each point, the first of its 4 x 4 nodes, and their weights down and across."""
