@@ -11,6 +11,7 @@ from refsdal.inference.field import Field
 from refsdal.inference.hmc import Sampler
 from refsdal.inference.linear import LinearModel
 from refsdal.inference.metric import Metric
+from refsdal.inference.shear import Shear
 from refsdal.inference.target import Target
 from refsdal.inference.tube import Tube
 
@@ -38,7 +39,7 @@ def bent():
     linear = LinearModel.about(Target(Turning(), {"all": Field.independent(np.arange(size))}, np.zeros(size)))
     every = np.ones(NONLINEAR, bool)
     bend = Bend.of(linear, linear.target, SOURCES, every, ~every, np.random.default_rng(0))
-    return linear, Bend(*map(jnp.asarray, bend)), np.random.default_rng(1).normal(size=(200, size))
+    return linear, jax.device_put(bend), np.random.default_rng(1).normal(size=(200, size))
 
 
 def test_its_jacobian_is_as_stated(bent):
@@ -66,7 +67,7 @@ def test_chains_through_it_draw_the_posterior(bent):
     weights = np.exp(-0.3 * c - (b**2 + c**2 + (0.2 * b * c / spread) ** 2) / 2) / spread
     weights *= (1 + 900 * (1 + 0.01 * c**2)) ** -1.5
     sampler, random = (
-        Sampler(linear.target, linear.factor, Bend(*map(np.asarray, bend))),
+        Sampler(linear.target, linear.factor, jax.device_get(bend)),
         np.random.default_rng(3),
     )
     white = np.zeros((4, SOURCES + NONLINEAR))
@@ -88,8 +89,8 @@ class Funnel(Turning):
 
 def test_as_many_chains_enter_as_leave_a_funnel_too_narrow_for_their_step():
     linear = LinearModel.about(Target(Funnel(), {"all": Field.independent(np.arange(2))}, np.zeros(2)))
-    last, no_shears = np.eye(1, 2, 1), (np.zeros((0, 0)), np.zeros((1, 0, 0)))
-    straight = Bend(last, 0 * last, np.zeros((1, 1)), *Tube.straight(last), *no_shears)
+    last = np.eye(1, 2, 1)
+    straight = Bend(last, 0 * last, np.zeros((1, 1)), Tube.straight(last), Shear.none(2))
     sampler, random = Sampler(linear.target, linear.factor, straight), np.random.default_rng(0)
     c = np.linspace(-6, 6, 1201)
     weights = np.exp(-(c**2) / 2) / np.hypot(1, np.exp(1.2 * c))
@@ -115,7 +116,7 @@ class Tangled(Turning):
 def test_its_jacobian_is_as_stated_however_the_directions_are_tangled():
     linear = LinearModel.about(Target(Tangled(), {"all": Field.independent(np.arange(9))}, np.zeros(9)))
     found = Bend.of(linear, linear.target, 0, np.arange(9) != 4, np.arange(9) == 4, np.random.default_rng(0))
-    bend, white = Bend(*map(jnp.asarray, found)), np.random.default_rng(1).normal(size=(20, 9))
+    bend, white = jax.device_put(found), np.random.default_rng(1).normal(size=(20, 9))
     jacobians = jax.vmap(jax.jacfwd(lambda row: bend(row[None])[0][0]))(white)
     assert np.abs(found.offsets).max() > 0.5
     assert np.log(np.linalg.det(jacobians)) == pytest.approx(np.array(bend(white)[1]), abs=1e-8)
@@ -132,7 +133,7 @@ class Winding(Turning):
 def test_a_winding_valley_is_followed_into_its_tails():
     linear = LinearModel.about(Target(Winding(), {"all": Field.independent(np.arange(3))}, np.zeros(3)))
     every = np.ones(3, bool)
-    bend = Bend(*map(jnp.asarray, Bend.of(linear, linear.target, 0, every, ~every, np.random.default_rng(0))))
+    bend = Bend.of(linear, linear.target, 0, every, ~every, np.random.default_rng(0))
     straight = 1.3 * np.random.default_rng(1).normal(size=(300, 3))
     white, log_jacobian = bend(jnp.asarray(straight))
     excess = linear.target.energy(linear.colour(np.asarray(white).T).T) - log_jacobian

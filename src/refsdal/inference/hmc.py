@@ -30,22 +30,28 @@ _WILD, _DIVERGENCE = 5.0, 1000.0  # errors in the energy
 _ROWS = 4  # Batches are padded to a multiple of this, so that they share compiled code.
 
 
+def _panels(upper: np.ndarray) -> list[Array]:
+    """Strips that hold little but the triangle, since memory traffic sets the cost of its products."""
+    edges = np.unique(np.linspace(0, len(upper), _PANELS + 1).astype(int))
+    return single([np.ascontiguousarray(upper[a:b, a:], np.float32) for a, b in pairwise(edges)])
+
+
+def _times(panels: list[Array], rows: Array) -> Array:
+    """XLA copies a product's second factor, so the large one comes first."""
+    return jnp.vstack([jnp.einsum("ij,cj->ic", panel, rows[:, -panel.shape[1] :]) for panel in panels]).T
+
+
 @jax.jit
 def _colour(panels: list[Array], bend: Bend, white: Array) -> Array:
     """The values' departures from the centre, and in a last column the logarithm of the bend's Jacobian."""
     z, log_jacobian = bend(white)
-    # XLA copies a product's second factor, so the large one comes first.
-    parts = [jnp.einsum("ij,cj->ic", panel, z[:, -panel.shape[1] :]) for panel in panels]
-    return jnp.vstack([*parts, log_jacobian]).T
+    return jnp.column_stack([_times(panels, z), log_jacobian])
 
 
 @jax.jit
-def _whiten(panels: list[Array], bend: Bend, white: Array, gradient: Array) -> Array:
-    total = jnp.zeros_like(gradient)
-    for panel in panels:
-        start = gradient.shape[1] - panel.shape[1]
-        part = gradient[:, start : start + len(panel)]
-        total = total.at[:, start:].add(part @ panel)
+def _whiten(mirrored: list[Array], bend: Bend, white: Array, gradient: Array) -> Array:
+    """`mirrored` holds the transpose with both axes reversed, which is an upper triangle too."""
+    total = _times(mirrored, gradient[:, ::-1])[:, ::-1]
     return jax.vjp(bend.__call__, white)[1]((total, -jnp.ones(len(white), total.dtype)))[0]
 
 
@@ -139,19 +145,17 @@ class Sampler:
     def __init__(self, target: Target, factor: dense.Matrix, bend: Bend) -> None:
         self.target, self.centre, self._bend = target, target.x[target.free], single(bend)
         inverse = dense.inverse(factor)
-        edges = np.unique(np.linspace(0, len(inverse), _PANELS + 1).astype(int))
-        # Only the upper triangle is stored, since memory traffic sets the cost of these products.
-        self._panels = single([np.ascontiguousarray(inverse[a:b, a:]) for a, b in pairwise(edges)])
+        self._panels, self._mirrored = _panels(inverse), _panels(inverse.T[::-1, ::-1])
 
     @np.errstate(all="ignore")  # A wild trajectory overflows, and is rejected.
     def _at(self, white: np.ndarray) -> _Points:
         count, size = white.shape
         shape = _ROWS * math.ceil(count / _ROWS), size
-        place = self._panels, self._bend, np.resize(white.astype(np.float32), shape)
-        coloured = in_single_precision(_colour, *place)[:count]
+        place = self._bend, np.resize(white.astype(np.float32), shape)
+        coloured = in_single_precision(_colour, self._panels, *place)[:count]
         values = self.centre + coloured[:, :-1]
-        gradients = self.target.gradient(values)
-        gradients = in_single_precision(_whiten, *place, np.resize(gradients.astype(np.float32), shape))
+        gradients = np.resize(self.target.gradient(values).astype(np.float32), shape)
+        gradients = in_single_precision(_whiten, self._mirrored, *place, gradients)
         return _Points(white, values, gradients[:count], coloured[:, -1])
 
     def gradients(self, white: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ class Chains:
     ) -> None:
         self.descent, self.seed, self.journal = descent, seed, journal
         self.records: list[dict[str, np.ndarray]] = []
-        self.bend = Bend(**journal.step(self._bend))
+        self.bend = Bend.from_record(journal.step(self._bend))
         self.warm = journal.step(lambda: self._warm_up(count, like))
         self.step, self.metric = float(self.warm["step"]), Metric(*(self.warm[key] for key in Metric._fields))
         self.units = dict(self._reported(descent.end.x[None]).keys())
@@ -52,7 +52,7 @@ class Chains:
 
     def _bend(self) -> dict[str, np.ndarray]:
         pilot, random = self.descent.end, np.random.default_rng(self.seed)
-        sources = sum(len(pilot.fields[name].index) for name in pilot.sources)
+        linear_count = pilot.target.spans[SCALARS].start
         masses = pilot.posterior.spans[SCALARS].start + pilot.matching(_MASS)
         levelling = pilot.fields[SCALARS].index[self._target.levelling]
         leading, ignored = (
@@ -61,7 +61,7 @@ class Chains:
         leading &= ~ignored
         if not leading.any():
             leading[-1], ignored[-1] = True, False
-        return Bend.of(self.descent.linear, self._target, sources, leading, ignored, random)._asdict()
+        return Bend.of(self.descent.linear, self._target, linear_count, leading, ignored, random).record
 
     def _warm_up(self, count: int, like: Chains | None) -> dict[str, Any]:
         sampler, nonlinear, random = self._sampler, self._nonlinear, np.random.default_rng(self.seed)
