@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 from batch import REFSDAL
+from scipy import ndimage, optimize
 
 import refsdal as rd
 
@@ -123,16 +124,38 @@ def quasar_places(result):
     return -east + 1j * north
 
 
+def radio_rms(places):
+    """In mas, after a shift, scale and rotation."""
+    radio = np.array(list(B1422_RADIO.values())) @ [-1, 1j]
+    return 1e3 * np.sqrt(np.mean(np.abs(np.polyval(np.polyfit(places, radio, 1), places) - radio) ** 2))
+
+
+def by_shifting(image, places):
+    """With no model: the pixels around B, shifted and scaled to fit those of each quasar image."""
+    box = np.mgrid[-4:5, -4:5]
+    starts = np.transpose(image.grid.to_pixel(places.real, places.imag))[:, ::-1]
+
+    def around(pixel):
+        return ndimage.map_coordinates(image.data, box + np.reshape(pixel, (2, 1, 1)), order=5).ravel()
+
+    template = around(starts[1])
+    best = [
+        optimize.least_squares(lambda v: around(v[:2]) - v[2] * template - v[3], [*s, 1, 0]) for s in starts
+    ]
+    rms = radio_rms(np.array([fit.x[1] + 1j * fit.x[0] for fit in best]))
+    shares = [np.abs(fit.fun).max() / around(fit.x[:2]).max() for fit in best]
+    return f"B's own pixels give {rms:.2f} mas rms, and leave {shares[0]:.1%} at A and {shares[2]:.1%} at C"
+
+
 def against_radio(result):
-    """The positions' rms after a shift, scale and rotation, and the largest residual within 0.1" of each."""
-    ours, radio = quasar_places(result), np.array(list(B1422_RADIO.values())) @ [-1, 1j]
-    misses = np.polyval(np.polyfit(ours, radio, 1), ours) - radio
+    """The positions' rms, and the largest residual within 0.1" of each."""
+    ours = quasar_places(result)
     image, (x, y) = result.images["keck"], result.images["keck"].grid.coordinates()
     near, errors = [np.abs(x + 1j * y - place) < 0.1 for place in ours], np.abs(image.data - image.model)
     shares = ", ".join(f"{errors[core].max() / image.data[core].max():.1%}" for core in near[:3])
     return (
-        f"{1e3 * np.sqrt(np.mean(np.abs(misses) ** 2)):.2f} mas rms; residuals {shares} of the peaks,"
-        f" and {(errors / image.sigma)[near[3]].max():.1f} sigma at D"
+        f"{radio_rms(ours):.2f} mas rms; residuals {shares} of the peaks,"
+        f" and {(errors / image.sigma)[near[3]].max():.1f} sigma at D; {by_shifting(image, ours)}"
     )
 
 

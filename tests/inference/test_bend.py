@@ -80,6 +80,29 @@ def test_chains_through_it_draw_the_posterior(bent):
     assert draws[..., -1].std() == pytest.approx(np.average((c - mean) ** 2, weights=weights) ** 0.5, rel=0.1)
 
 
+class Twisting(Turning):
+    """The nodes turn with a, whose valley is not followed, and to second order."""
+
+    def residuals(self, x):
+        nodes, a = x[:SOURCES], x[SOURCES]
+        return 30 * (nodes[:3] + (0.1 * a + 0.03 * a**2) * nodes[3:])
+
+
+def test_any_parameter_may_turn_the_linear_values():
+    size, leading = SOURCES + NONLINEAR, np.arange(NONLINEAR) == 2
+    linear = LinearModel.about(
+        Target(Twisting(), {"all": Field.independent(np.arange(size))}, np.zeros(size))
+    )
+    bend = Bend.of(linear, linear.target, SOURCES, leading, 0 * leading > 0, np.random.default_rng(0))
+    straight = np.random.default_rng(1).normal(size=(200, size))
+
+    def scatter(white, log_jacobian=0.0):
+        energies = linear.target.energy(linear.colour(np.asarray(white).T).T)
+        return np.std(energies - log_jacobian - (straight**2).sum(1) / 2)
+
+    assert scatter(*Bend.from_record(bend.record)(jnp.asarray(straight))) < 0.5 < scatter(straight) / 20
+
+
 class Funnel(Turning):
     """The first value is measured e^(1.2 c) times as well as its prior, with c the last."""
 

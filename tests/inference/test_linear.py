@@ -67,6 +67,13 @@ def test_tuning_finds_the_strength_of_highest_evidence(start):
     assert tuned.log_evidence() == pytest.approx(-best.fun, abs=0.1)
 
 
+@pytest.mark.parametrize(("limit", "strength"), [("weakest", 500.0), ("strongest", 0.1)])
+def test_tuning_stops_at_a_limit(limit, strength):
+    target = smooth_problem(150, 200, 9.0)
+    target = replace(target, fields={"s": replace(target.fields["s"], **{limit: strength})})
+    assert LinearModel.about(target).tuned().target.fields["s"].strengths == pytest.approx([strength])
+
+
 def banana():
     """x0 + 0.8 x1^2 is measured to 0.2, under unit priors."""
     likelihood = Squares(jnp.array([[5.0, 0.0], [0.0, 1.0]]), jnp.array([2.0, 0.7]), bend=4.0)

@@ -103,6 +103,13 @@ def test_the_errors_of_very_bright_points_cover_their_pixel_phase():
     assert 0.3 < np.sqrt(np.mean(((table[:, :2] - points[:, :2]) / table[:, 3:5]) ** 2)) < 2
 
 
+def test_a_lone_star_keeps_its_halo_and_gets_a_warning():
+    found = rd.measure_psf(image_of(frame(41, [(20.2, 19.7, 20000)])), [(20, 20)], radius=12)
+    assert distance(found.at_pixels(found.values), true_psf(12)) < 0.02
+    assert found.points[0].flux == pytest.approx(20000, rel=0.02)
+    assert ["one point alone" in warning for warning in found.warnings] == [True]
+
+
 def test_a_saturated_star_gives_only_its_wings_and_no_pixel_counts_twice():
     pixels = frame(70, [(20.2, 30.4, 60000), (45.7, 33.1, 4000)]).clip(max=1000)
     image, points = usable_points(image_of(pixels), [(20, 30), (46, 33)])

@@ -105,6 +105,21 @@ def test_a_host_is_false_unless_it_peaks_on_the_quasar_or_stands_above_the_noise
     assert is_false(1 + 6 * ripples)
 
 
+def test_a_spike_beneath_the_quasar_does_not_draw_the_grid_to_it(mock):
+    problem = complete(*with_knot(mock))
+    pilot = with_mass_from_quasar(starting_pilot(problem, assemble(problem)))
+    x, y = pilot.views["image"]["landings"]["source"]
+    rays, nearest = pilot.term("image").rays, problem.points @ [1, 1j]
+    host = np.exp(-np.hypot(x + mock.model.source.position.east, y - mock.model.source.position.north) / 0.15)
+    spike = 1000 * (np.abs(np.asarray(rays.x + 1j * rays.y)[:, None] - nearest).min(1) < 0.04)
+
+    def frame_area(light):
+        grid = pilot.regridded("image", "source", 24, light).term("image").grids["source"]
+        return abs(np.linalg.det(grid.frame(x, y)[1:]))
+
+    assert frame_area(host + spike) == pytest.approx(frame_area(host), rel=0.25)
+
+
 def test_a_guess_much_wider_than_the_quasar_is_refused(mock):
     model, data = mock.fit_inputs()
     unbinned = replace(mock.image, psf=Kernel.from_array(mock.psf.values))

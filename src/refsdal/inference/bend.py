@@ -2,8 +2,8 @@
 
 Along a few directions t of the nonlinear parameters the posterior curves and narrows, which holds a chain
 back. So a tube follows the longest valley. Within it every coordinate is offset by a parabola in t, the
-narrow directions are stretched, and the linear values are sheared. Each part depends only on coordinates that come before it in a fixed order. So the Jacobian is
-known, and the chains stay exact however rough the map.
+narrow directions are stretched, and the linear values are sheared. Each part depends only on coordinates that
+come before it in a fixed order. So the Jacobian is known, and the chains stay exact however rough the map.
 """
 
 from collections.abc import Mapping
