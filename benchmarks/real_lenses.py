@@ -93,7 +93,8 @@ CASES = {
             "B0712+472/B0712_nirc2_n_Kp_6x6.fits",
             f"noise = '{DATA}/B0712+472/B0712_nirc2_n_Kp_6x6_rms.fits'",
             [(377, 285), (371, 269), (296, 218), (260, 330)],
-            '[lens]\nmass = [{ type = "sie" }, { type = "exponential" }]\n'
+            # The disc's shape is that of Hsueh et al. (2017).
+            '[lens]\nmass = [{ type = "sie" }, { type = "exponential", q = 0.23, angle = 60, r_s = 0.39 }]\n'
             'light = [{ type = "multi_gaussian" }, { type = "exponential" }]\n',
         ),
         "",

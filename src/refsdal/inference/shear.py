@@ -16,8 +16,8 @@ from refsdal.inference.metric import bounded
 from refsdal.inference.tube import Rough
 
 _RANK = 160
-_MOST_TERMS = 12
-_LEAST_JOSTLING = 0.3  # A term's random force, in units of a direction's own.
+_MOST_TERMS = 8
+_LEAST_JOSTLING = 0.45  # A term's random force, in units of a direction's own.
 _SECOND_ORDER = 0.15  # the force of a product of two directions, over the product of theirs
 _REACH, _FARTHEST = 2.0, 5.0  # sigma: where the curvature is measured, and where the polynomial levels off
 _CURVATURES = 0.01, 1e4  # the least and the most

@@ -16,6 +16,7 @@ from refsdal.workflows.result import ImageProducts
 
 _MOST_UNEXPLAINED = 0.25  # of the arcs' rms
 _LEAST_ARCS = 8.0  # signal-to-noise ratio
+_MOST_NEGATIVE = 0.3  # of a PSF's absolute light
 _LARGEST_MISS = 5.0  # sigma
 _PRIOR_EDGE = 3.5  # sigma
 
@@ -60,6 +61,16 @@ def of_images(images: Mapping[str, ImageProducts], has_quasar: bool) -> Iterator
             yield (
                 f"data.{name}: the residuals are structured, at {share:.0%} of the arcs' light. Look at"
                 " them for a galaxy to add or to mask, and check lens.position, the PSF and the noise."
+            )
+
+
+def of_psfs(images: Mapping[str, ImageProducts]) -> Iterator[str]:
+    for name, image in images.items():
+        values = image.psf.values
+        if image.psf.steps and (share := -values[values < 0].sum() / np.abs(values).sum()) > _MOST_NEGATIVE:
+            yield (
+                f"data.{name}.psf: {share:.0%} of the reconstructed PSF is negative, so it has taken up other"
+                " light. Give a PSF from a star, and set fit_psf = false."
             )
 
 

@@ -54,7 +54,9 @@ def fit_light(pilot: Pilot, journal: Journal) -> Pilot:
     if isinstance(tied, QuasarTerm):
         pilot = pilot.with_term("quasar", tied.loosened(5.0))
     unknown = [
-        re.escape(f"data.{name}.first_psf.") for name, f in problem.frames.items() if f.image.psf is None
+        re.escape(f"data.{name}.first_psf.") + r"(?!.*extra$)"
+        for name, f in problem.frames.items()
+        if f.image.psf is None
     ]
     pilot = Descent.of(pilot, journal, steps=3).end.freeing("|".join([_MAIN_LIGHT, *unknown]))
     for _ in range(4):

@@ -151,6 +151,7 @@ def _result(
         problems=(
             *checks.of_chains(parameters, totals),
             *checks.of_images(images, len(pilot.problem.points) > 0),
+            *checks.of_psfs(images),
             *checks.of_quasar(pilot, kept, parameters, curves),
             *checks.of_priors(pilot, kept),
         ),

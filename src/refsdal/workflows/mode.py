@@ -15,7 +15,10 @@ from refsdal.workflows.pilot import Descent, Pilot
 from refsdal.workflows.psf_prior import correction_priors
 
 SAMPLED = r"^(?!.*\.first_psf\.)|\.extra$"  # The first PSF's shape is frozen once its corrections are free.
-_FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist|knot))"  # What is easily led astray waits for the source.
+_UNCORRECTED = r"^(?!.*\.extra$)"  # Until then, the PSF is positive.
+_FIRST_FREE = (
+    r"^(?!galaxies\.|.*\.(slope$|twist|knot|extra$))"  # What is easily led astray waits for the source.
+)
 _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
 
 Sizes = Mapping[tuple[str, str], int]  # by image and source
@@ -68,6 +71,8 @@ class Search:
         pilot = self._coarse(first_fit.fit_light(pilot, self.journal))
         self.history.append(("first PSF", pilot))
         pilot = revisions.with_fluxes_frozen(pilot)
+        if revisions.has_faint_quasar(pilot):
+            pilot = pilot.keeping_blurs()
         sizes = _sizes(pilot)
         priors = {name: correction_priors(psf) for name, psf in pilot.fitted_psfs.items()}
         pilot, grids = pilot.freeing(SAMPLED), max(map(len, priors.values()), default=0)
@@ -87,7 +92,7 @@ class Search:
             return None
         pilot = regridded(revisions.without_idle_knots(pilot, descent), sizes)
         # Faint images leave the PSF's halo loose, and a blur that followed it would never settle.
-        descent = self.settle(replace(pilot.renewed(), keeps_blurs=True), "final passes", 4)
+        descent = self.settle(pilot.keeping_blurs(), "final passes", 4)
         self.history.append(("final", descent.end))
         return descent, sizes
 
@@ -108,12 +113,12 @@ class Search:
         coarse = dict.fromkeys(_sizes(light), first_fit.COARSE_SIZE)
         pilot = revisions.without_neighbours(descent)
         knots = [
-            self.descend(self.descend(placed.freeing("^$"), "knot").end.freeing(""), "knot")
+            self.descend(self.descend(placed.freeing("^$"), "knot").end.freeing(_UNCORRECTED), "knot")
             for placed in with_knot_placed(pilot)
         ]
         if knots:
             pilot = max(knots, key=lambda tried: tried.log_evidence).end
-        pilot = regridded(revisions.with_structure(pilot).freeing(""), coarse)
+        pilot = regridded(revisions.with_structure(pilot).freeing(_UNCORRECTED), coarse)
         return self.settle(pilot, "coarse source", 3).with_noise_updated()
 
 

@@ -106,6 +106,9 @@ class Pilot:
             pilot = pilot.with_term(f"data.{name}", replace(term, blur=term.canvas.blur(psf)))
         return pilot
 
+    def keeping_blurs(self) -> Self:
+        return replace(self.renewed(), keeps_blurs=True)
+
     def term(self, name: str) -> ImageTerm:
         return self.posterior.terms[f"data.{name}"]  # type: ignore[return-value]
 

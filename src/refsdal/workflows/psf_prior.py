@@ -12,6 +12,7 @@ from refsdal.inference.field import Field
 
 _FIRST_FRACTION = 0.1
 _LEAST_FRACTION = 0.01  # No PSF is known better, and from zero the evidence would never recover.
+_MOST_FRACTION = 1.0  # With more, the halo of a faint quasar would imitate the galaxies around it.
 _CORE = 3  # knots; a coarser grid leaves this much to the finer ones
 
 
@@ -36,6 +37,7 @@ def correction_priors(psf: ShapedPsf) -> list[Field]:
         field = Field.independent(
             level * KNOTS**2 + knots, _FIRST_FRACTION * envelope.flat[knots], tuned=True
         )
-        field = replace(field, strongest=(_FIRST_FRACTION / _LEAST_FRACTION) ** 2)
+        weakest, strongest = np.divide(_FIRST_FRACTION, [_MOST_FRACTION, _LEAST_FRACTION]) ** 2
+        field = replace(field, weakest=weakest, strongest=strongest)
         fields.append(field.banded((rings.flat[knots] > 2 * _CORE).astype(int)))
     return fields

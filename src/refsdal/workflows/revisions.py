@@ -14,6 +14,7 @@ from refsdal.workflows.pilot import Descent, Pilot
 
 _LEAST_INFORMATION = 0.02  # of a PSF knot, against its prior
 _LEAST_NET_LIGHT = 0.5  # of a host, over its absolute light
+_FAINT_QUASAR = 0.2  # its light, over that of the galaxies and the arcs
 _LEAST_CONTRAST = 3.0  # of a host's centre, over the scatter of its outskirts
 
 
@@ -36,6 +37,16 @@ def _shows_host(pilot: Pilot, name: str) -> bool:
     stands_out = inner.mean() - outer.mean() > _LEAST_CONTRAST * outer.std()
     is_positive = light.sum() > _LEAST_NET_LIGHT * np.abs(light).sum()
     return is_positive and (stands_out or outer.std() > np.median(pilot.noise(name)))
+
+
+def has_faint_quasar(pilot: Pilot) -> bool:
+    """Whether its halo would take up the errors of the extended light's blur, and so make them grow."""
+    for name in pilot.fitted_psfs:
+        usable, parts = pilot.problem.frames[name].image.usable, pilot.views[name]["parts"]
+        points, galaxies, arcs = (parts[key][usable].sum() for key in ("points", "galaxies", "arcs"))
+        if points < _FAINT_QUASAR * (galaxies + arcs):
+            return True
+    return False
 
 
 def without_neighbours(descent: Descent) -> Pilot:
