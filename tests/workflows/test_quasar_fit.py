@@ -10,10 +10,12 @@ import refsdal as rd
 from refsdal.imaging.kernel import Kernel
 from refsdal.inference.tree import replace_named
 from refsdal.model.term import SCALARS
-from refsdal.workflows import variants
+from refsdal.workflows import checks, variants
 from refsdal.workflows.assembly import assemble
 from refsdal.workflows.completion import complete
 from refsdal.workflows.first_fit import residuals_of, starting_pilot, with_mass_from_quasar
+from refsdal.workflows.journal import Journal
+from refsdal.workflows.mode import Search
 from refsdal.workflows.revisions import has_false_host
 
 
@@ -64,6 +66,22 @@ def test_the_knot_is_found_and_stays_out_of_the_psf(mock, result):
     assert np.abs(error - error[::-1, ::-1]).max() / 2 < 0.02
     assert np.abs(error).max() < 0.15
     assert psf.steps[-1].reduced_chi2 < psf.steps[0].reduced_chi2
+
+
+def test_a_psf_that_has_taken_up_other_light_is_named(result):
+    image = result.images["image"]
+    assert not list(checks.of_psfs({"image": image}))
+    hollow = replace(image.psf, values=image.psf.values - 2 * image.psf.values.mean())
+    (problem,) = checks.of_psfs({"image": replace(image, psf=hollow)})
+    assert "data.image.psf" in problem and "negative" in problem
+
+
+def test_the_corrections_of_a_faint_quasar_do_not_blur_the_galaxies():
+    search = Search(Journal(), lambda _: None)
+    descent, _ = search.find_mode(complete(*with_knot(rd.random_quad(2, 56, knot=0.15, quasar_flux=8.0))))
+    first, last = search.history[0][1].renewed(), descent.end
+    assert np.array_equal(first.term("image").blur.spectra, last.term("image").blur.spectra)
+    assert last.sources and last.chi2("image") == pytest.approx(0.95, abs=0.1)
 
 
 def test_every_derivative_agrees_with_differences(mock):

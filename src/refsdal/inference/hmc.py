@@ -159,7 +159,8 @@ class Sampler:
         return _Points(white, values, gradients[:count], coloured[:, -1])
 
     def gradients(self, white: np.ndarray) -> np.ndarray:
-        return self._at(white).gradient
+        batches = np.split(white, range(_ROWS, len(white), _ROWS))
+        return np.concatenate([self._at(rows).gradient for rows in batches])
 
     def _state(self, points: _Points, momentum: np.ndarray) -> _State:
         energy = self.target.energy(points.values) - points.log_jacobian

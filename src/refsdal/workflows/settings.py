@@ -22,7 +22,7 @@ class FitSettings:
     variants: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     variant_weights: Literal["equal", "evidence"] = "equal"
     chains: int = 4
-    max_draws: int = 4000
+    max_draws: int = 8000
     seed: int = 0
     blind: bool = False
 
