@@ -56,10 +56,13 @@ def summarise(folder: Path) -> None:
             mean, sigma, _ = np.array([record[kind][name] for record in done]).T
             truth = np.array([record["truth"][name] for record in done])
             pulls, bias = (mean - truth) / sigma, 100 * (mean / truth - 1)
+            weights = (mean / sigma) ** 2
             print(
                 f"PSF {kind:7} {name:16} {len(done)} mocks: pulls {pulls.mean():+.2f},"
                 f" rms {np.sqrt(np.mean(pulls**2)):.2f}, largest {np.abs(pulls).max():.1f};"
                 f" bias {bias.mean():+.2f} +- {bias.std(ddof=1) / np.sqrt(len(done)):.2f}%;"
+                f" weighted {100 * np.average(np.log(mean / truth), weights=weights):+.2f}"
+                f" +- {100 / np.sqrt(weights.sum()):.2f}%;"
                 f" median error {np.median(100 * sigma / truth):.2f}%"
             )
 

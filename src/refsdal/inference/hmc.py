@@ -30,7 +30,7 @@ _WILD, _DIVERGENCE = 5.0, 1000.0  # errors in the energy
 _ROWS = 4  # Batches are padded to a multiple of this, so that they share compiled code.
 
 
-def _panels(upper: np.ndarray) -> list[Array]:
+def _panels(upper: np.ndarray) -> list[dense.Matrix]:
     """Strips that hold little but the triangle, since memory traffic sets the cost of its products."""
     edges = np.unique(np.linspace(0, len(upper), _PANELS + 1).astype(int))
     return single([np.ascontiguousarray(upper[a:b, a:], np.float32) for a, b in pairwise(edges)])
