@@ -135,7 +135,12 @@ def test_a_spike_beneath_the_quasar_does_not_draw_the_grid_to_it(mock):
         grid = pilot.regridded("image", "source", 24, light).term("image").grids["source"]
         return abs(np.linalg.det(grid.frame(x, y)[1:]))
 
-    assert frame_area(host + spike) == pytest.approx(frame_area(host), rel=0.25)
+    usual = frame_area(host)
+    assert frame_area(host + spike) == pytest.approx(usual, rel=0.25)
+    # In poor seeing, every ray lies within the core of some image.
+    frames = {"image": replace(problem.frames["image"], fwhm=30.0)}
+    pilot = replace(pilot, problem=replace(problem, frames=frames))
+    assert frame_area(host) == pytest.approx(usual)
 
 
 def test_a_guess_much_wider_than_the_quasar_is_refused(mock):

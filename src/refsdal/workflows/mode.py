@@ -16,9 +16,8 @@ from refsdal.workflows.psf_prior import correction_priors
 
 SAMPLED = r"^(?!.*\.first_psf\.)|\.extra$"  # The first PSF's shape is frozen once its corrections are free.
 _UNCORRECTED = r"^(?!.*\.extra$)"  # Until then, the PSF is positive.
-_FIRST_FREE = (
-    r"^(?!galaxies\.|.*\.(slope$|twist|knot|extra$))"  # What is easily led astray waits for the source.
-)
+# What is easily led astray waits for the source.
+_FIRST_FREE = r"^(?!galaxies\.|.*\.(slope$|twist|knot|extra$))"
 _SETTLED = 0.002  # the fall in chi2 per pixel at which a loop stops, as in the paper
 
 Sizes = Mapping[tuple[str, str], int]  # by image and source

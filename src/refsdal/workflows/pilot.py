@@ -30,7 +30,7 @@ from refsdal.workflows.journal import Journal
 from refsdal.workflows.model_error import excess_variance
 
 _SPREAD_DRAWS = 10
-_CORE = 1.5  # FWHM
+_CORE, _WIDEST_CORE = 1.5, 0.3  # FWHM; Einstein radii
 _STEEPEST_HOST = 2.5  # its light within a core of the quasar's images, over its brightest beyond
 
 
@@ -167,8 +167,10 @@ class Pilot:
         """A spike beneath the quasar is the PSF's error, and a grid laid out for it would keep it."""
         frame, rays = self.problem.frames[name], self.term(name).rays
         distances = np.abs(np.asarray(rays.x + 1j * rays.y)[:, None] - self.problem.points @ [1, 1j])
-        beside = (distances > _CORE * frame.fwhm * frame.image.grid.scale).all(1)
-        return _STEEPEST_HOST * light[beside].max()
+        core = min(
+            _CORE * frame.fwhm * frame.image.grid.scale, _WIDEST_CORE * self.problem.guesses[0].theta_e
+        )
+        return _STEEPEST_HOST * light[(distances > core).all(1)].max()
 
     def regridded(self, name: str, source: str, size: int, light: np.ndarray | None = None) -> Self:
         """With a source's grid and prior laid out anew for its light, or for this light along the rays."""
