@@ -77,8 +77,9 @@ def test_a_psf_that_has_taken_up_other_light_is_named(result):
 
 
 def test_the_corrections_of_a_faint_quasar_do_not_blur_the_galaxies():
+    model, data = rd.random_quad(2, 48, quasar_flux=8.0).fit_inputs()
     search = Search(Journal(), lambda _: None)
-    descent, _ = search.find_mode(complete(*with_knot(rd.random_quad(2, 56, knot=0.15, quasar_flux=8.0))))
+    descent, _ = search.find_mode(complete(replace_named(model, "source.light.size", 20), data))
     first, last = search.history[0][1].renewed(), descent.end
     assert np.array_equal(first.term("image").blur.spectra, last.term("image").blur.spectra)
     assert last.sources and last.chi2("image") == pytest.approx(0.95, abs=0.1)
