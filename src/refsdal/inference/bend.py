@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 
 from refsdal.inference.linear import LinearModel
-from refsdal.inference.shear import Shear
+from refsdal.inference.shear import Shear, levelled
 from refsdal.inference.target import Target
 from refsdal.inference.tube import Rough, Tube
 
@@ -128,7 +128,7 @@ def _directions(prior: np.ndarray, forces: np.ndarray) -> np.ndarray:
 
 
 def _products(t: Array) -> Array:
-    t = t / (1 + (t / _FARTHEST) ** 4) ** 0.25
+    t = levelled(t, _FARTHEST)
     rows, columns = np.triu_indices(t.shape[1])
     return t[:, rows] * t[:, columns]
 

@@ -48,6 +48,10 @@ class Field:
     def shifted(self, start: int) -> Self:
         return replace(self, index=self.index + start)
 
+    def limited(self, unit: float, least: float, most: float) -> Self:
+        """Tuning keeps its width, which is `unit` at a strength of 1, between these."""
+        return replace(self, weakest=(unit / most) ** 2, strongest=(unit / least) ** 2)
+
     def banded(self, bands: np.ndarray) -> Self:
         return replace(self, bands=bands, strengths=np.full(bands.max() + 1, self.strengths[0]))
 

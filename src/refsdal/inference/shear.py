@@ -67,8 +67,13 @@ class Shear(NamedTuple):
         return cls(turns, pairs, basis, np.tensordot(weights, triangles, 1), weights @ log_widths)
 
 
+def levelled(t: Any, farthest: float) -> Any:
+    """Nearly t, until it levels off at +-`farthest`."""
+    return t / (1 + (t / farthest) ** 4) ** 0.25
+
+
 def _terms(t: Any, pairs: np.ndarray) -> Any:
-    t = t / (1 + (t / _FARTHEST) ** 4) ** 0.25
+    t = levelled(t, _FARTHEST)
     t = t.__array_namespace__().pad(t, ((0, 0), (1, 0)), constant_values=1)
     return t[:, pairs[:, 0]] * t[:, pairs[:, 1]]
 

@@ -3,7 +3,6 @@
 Left unmodelled they would go to the source's faint outskirts, and bend the mass model to suit them.
 """
 
-from dataclasses import replace
 from typing import Self
 
 import equinox as eqx
@@ -17,7 +16,7 @@ from refsdal.light.spline import cubic
 
 _RINGS, _ORDERS = 8, 4
 _FIRST_FRACTION = 0.02
-_FRACTIONS = 0.05, 0.001  # The most and the least. With more, a faint galaxy would imitate arcs.
+_LEAST_FRACTION, _MOST_FRACTION = 0.001, 0.05  # With more, a faint galaxy would imitate arcs.
 SIZE = _RINGS * 2 * _ORDERS
 
 
@@ -50,5 +49,4 @@ class Structure(eqx.Module):
 def structure_prior() -> Field:
     """Independent fractions, whose size the evidence sets for the inner and for the outer rings."""
     field = Field.independent(np.arange(SIZE), _FIRST_FRACTION, tuned=True)
-    weakest, strongest = np.divide(_FIRST_FRACTION, _FRACTIONS) ** 2
-    return replace(field, weakest=weakest, strongest=strongest).banded(2 * np.arange(SIZE) // SIZE)
+    return field.limited(_FIRST_FRACTION, _LEAST_FRACTION, _MOST_FRACTION).banded(2 * np.arange(SIZE) // SIZE)

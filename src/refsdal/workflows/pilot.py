@@ -163,10 +163,14 @@ class Pilot:
         frame = replace(frame, image=replace(frame.image, usable=frame.image.usable & ~pixels))
         return replace(self, problem=replace(self.problem, frames=self.problem.frames | {name: frame}))
 
+    def distances_to_points(self, name: str) -> np.ndarray:
+        """From each ray to each of the quasar's images, as (ray, image)."""
+        rays = self.term(name).rays
+        return np.abs(np.asarray(rays.x + 1j * rays.y)[:, None] - self.problem.points @ [1, 1j])
+
     def _brightest_host(self, name: str, light: np.ndarray) -> float:
         """A spike beneath the quasar is the PSF's error, and a grid laid out for it would keep it."""
-        frame, rays = self.problem.frames[name], self.term(name).rays
-        distances = np.abs(np.asarray(rays.x + 1j * rays.y)[:, None] - self.problem.points @ [1, 1j])
+        frame, distances = self.problem.frames[name], self.distances_to_points(name)
         core = min(
             _CORE * frame.fwhm * frame.image.grid.scale, _WIDEST_CORE * self.problem.guesses[0].theta_e
         )

@@ -1,7 +1,5 @@
 """The prior on a PSF's corrections: each knot may change it by a fraction of its local envelope."""
 
-from dataclasses import replace
-
 import jax
 import numpy as np
 from jax import Array
@@ -37,7 +35,6 @@ def correction_priors(psf: ShapedPsf) -> list[Field]:
         field = Field.independent(
             level * KNOTS**2 + knots, _FIRST_FRACTION * envelope.flat[knots], tuned=True
         )
-        weakest, strongest = np.divide(_FIRST_FRACTION, [_MOST_FRACTION, _LEAST_FRACTION]) ** 2
-        field = replace(field, weakest=weakest, strongest=strongest)
+        field = field.limited(_FIRST_FRACTION, _LEAST_FRACTION, _MOST_FRACTION)
         fields.append(field.banded((rings.flat[knots] > 2 * _CORE).astype(int)))
     return fields

@@ -28,9 +28,9 @@ def has_false_host(pilot: Pilot) -> bool:
 
 def _shows_host(pilot: Pilot, name: str) -> bool:
     """The light must be mostly positive, and either peak on the quasar or stand above the noise elsewhere."""
-    view, rays, points = pilot.views[name], pilot.term(name).rays, pilot.problem.points @ [1, 1j]
+    view, rays = pilot.views[name], pilot.term(name).rays
     light, landing = view["light"]["source"], np.array([1, 1j]) @ view["landings"]["source"]
-    nearest = np.abs(np.asarray(rays.x + 1j * rays.y) - points[:, None]).argmin(1)
+    nearest = pilot.distances_to_points(name).argmin(0)
     distance = np.abs(landing - landing[nearest].mean()) / pilot.problem.guesses[0].theta_e
     seen = np.asarray(rays.weights) > 0.9
     inner, outer = light[distance <= max(0.1, distance.min())], light[seen & (distance > 0.4)]
